@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(tpuready LANGUAGES CXX)
+
+option(TPUREADY_TESTS "Build the C++ tests and the fuzzer, under ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra)
+
+if(TPUREADY_TESTS)
+  add_compile_options(-Werror -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+  find_package(GTest REQUIRED)
+  enable_testing()
+endif()
+
+add_subdirectory(core)
