@@ -1,0 +1,93 @@
+"""What the rehearsal has written to and deleted from buckets, shared by all clients.
+
+`objects/SCHEME/BUCKET/KEY` holds what was written. A marker in `deleted/SCHEME/BUCKET/KEY/` hides
+the real object and all under it. What was written wins over both.
+"""
+
+import shutil
+from pathlib import Path
+
+from tpuready.hooks.remote import FOLDER, journal
+
+OBJECTS = Path(FOLDER, "objects")
+_DELETED = Path(FOLDER, "deleted")
+_MARKER = "%deleted"
+
+# Each spelling of a scheme, and the one that names the service.
+SCHEMES = {
+    **dict.fromkeys(("gs", "gcs"), "gs"),
+    **dict.fromkeys(("s3", "s3a"), "s3"),
+    **dict.fromkeys(("az", "abfs", "abfss"), "az"),
+    **{scheme: scheme for scheme in ("oss", "oci", "hdfs")},
+}
+
+
+def is_remote(path: str) -> bool:
+    scheme, separator, _ = path.partition("://")
+    return bool(separator) and scheme in SCHEMES
+
+
+def service(url: str) -> str:
+    return SCHEMES[url.partition("://")[0]]
+
+
+def _relative(url: str) -> Path:
+    # Dots are ordinary names in a bucket, and must not lead out of the folder.
+    parts = url.partition("://")[2].split("/")
+    return Path(service(url), *(f"%{part}" if part == ".." else part for part in parts))
+
+
+def local(url: str) -> Path:
+    return OBJECTS / _relative(url)
+
+
+def is_deleted(url: str) -> bool:
+    path = _relative(url)
+    return any((_DELETED / folder / _MARKER).exists() for folder in (path, *path.parents))
+
+
+def covers(url: str) -> bool:
+    """Whether the local copy, or its absence, stands for the real object."""
+    return local(url).exists() or is_deleted(url)
+
+
+def differs_under(url: str) -> bool:
+    """Whether the script should see anything at or under the URL other than what is there."""
+    return covers(url) or (_DELETED / _relative(url)).exists()
+
+
+def children(url: str) -> list[str]:
+    folder = local(url)
+    return sorted(child.name for child in folder.iterdir()) if folder.is_dir() else []
+
+
+def write(url: str) -> Path:
+    """Lists a write and returns the file that takes it."""
+    journal.hold(service(url), "write", url)
+    _make_folder(local(url).parent, url)
+    return local(url)
+
+
+def make_folder(url: str) -> Path:
+    _make_folder(local(url), url)
+    return local(url)
+
+
+def _make_folder(folder: Path, url: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        # A bucket can hold both `a` and `a/b`, and longer names than a disk.
+        journal.refuse(service(url), "write", url)
+
+
+def delete(url: str) -> None:
+    """Lists a delete and hides the object, or all under the prefix."""
+    journal.hold(service(url), "delete", url)
+    markers = _DELETED / _relative(url)
+    _make_folder(markers, url)
+    (markers / _MARKER).touch()
+    if local(url).is_dir():
+        shutil.rmtree(local(url), ignore_errors=True)
+    elif local(url).exists():
+        local(url).unlink(missing_ok=True)
