@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, example, given, seed, settings
 from hypothesis import strategies as st
 from sandbox.harness import PROGRAMS, plant, run, snapshot
 from sandbox.programs.operations import OPERATIONS
@@ -41,6 +41,7 @@ def files(root: Path) -> dict[str, object]:
 @seed(20)
 @settings(max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(sequence=sequences)
+@example(sequence=[("rmtree", "data", ""), ("overwrite", "raw/", "")])
 def test_random_operations_look_as_they_do_on_a_real_copy(
     sequence: list[tuple[str, str, str]], box: Sandbox, project: Path
 ) -> None:

@@ -9,8 +9,9 @@ namespace {
 
 bool is_exclusive(int flags) { return (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL); }
 
-Follow follow_for_open(int flags) {
-  if (is_exclusive(flags)) return Follow::kNever;
+Follow follow_for_open(const char* name, int flags) {
+  const bool has_slash = name != nullptr && std::string_view(name).ends_with('/');
+  if (is_exclusive(flags) || ((flags & O_CREAT) != 0 && has_slash)) return Follow::kNever;
   return (flags & O_NOFOLLOW) != 0 ? Follow::kIfSlash : Follow::kAlways;
 }
 
@@ -26,7 +27,7 @@ Route::Route(Intent intent, int directory, const char* name, Follow follow)
 }
 
 Route::Route(int directory, const char* name, int open_flags)
-    : entry_(directory, name, follow_for_open(open_flags)), path_(name) {
+    : entry_(directory, name, follow_for_open(name, open_flags)), path_(name) {
   error_ = open(open_flags);
 }
 

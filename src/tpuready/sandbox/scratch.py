@@ -15,7 +15,7 @@ ORIGIN_LINK = ".tpuready-origin"
 SHARED_MEMORY = Path("/dev/shm")
 
 _LIBRARY = "libtpuready_overlay.so"
-_SYSTEM_FOLDERS = ("/dev", "/proc", "/sys")
+_SYSTEM_FOLDERS = (Path("/dev"), Path("/proc"), Path("/sys"))
 _MARKS_BYTES = 1 << 17
 _NEARLY_FULL_BYTES = 1 << 20
 # Sockets go inside, in addresses of 107 bytes, and LD_PRELOAD cannot quote spaces or colons.
