@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,14 +41,15 @@ class RemoteWrite:
 def prepare(folder: Path, env: Mapping[str, str]) -> dict[str, str]:
     """Fills an empty folder that the script can write to, and returns the script's environment."""
     folder = folder.resolve()
-    shims = _write_shims(folder)
+    search_path = env.get("PATH", os.defpath)
+    shims = _write_shims(folder, search_path)
     git_settings = int(env.get("GIT_CONFIG_COUNT") or 0)
     return {
         **_NO_METADATA_SERVER,
         **env,
         **trackers.OFFLINE_SWITCHES,
         FOLDER_VARIABLE: str(folder),
-        "PATH": os.pathsep.join([str(shims), env.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join([str(shims), search_path]),
         "GIT_CONFIG_COUNT": str(git_settings + 1),
         f"GIT_CONFIG_KEY_{git_settings}": f"url.{commands.GIT_HELPER}::.pushInsteadOf",
         f"GIT_CONFIG_VALUE_{git_settings}": "",
@@ -74,7 +76,7 @@ def _parse(line: bytes) -> RemoteWrite | None:
     return None
 
 
-def _write_shims(folder: Path) -> Path:
+def _write_shims(folder: Path, search_path: str) -> Path:
     source = _RUNNER_SOURCE.format(
         package_root=str(Path(__file__).parents[1]), variable=FOLDER_VARIABLE, folder=str(folder)
     )
@@ -83,7 +85,9 @@ def _write_shims(folder: Path) -> Path:
     shims = folder / launching.SHIMS
     shims.mkdir()
     for name in commands.RULES:
-        _write_script(shims / name, [str(runner), name])
+        # The TPU's machine may have a command that this one lacks. But libraries probe for git.
+        if name != "git" or shutil.which(name, path=search_path):
+            _write_script(shims / name, [str(runner), name])
     return shims
 
 

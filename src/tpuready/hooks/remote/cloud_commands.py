@@ -73,7 +73,7 @@ def _on_buckets(service: str, verb: str, rest: list[str], arguments: list[str]) 
         return _copy(service, verb, rest, arguments)
     if verb in _BUCKET_READS:
         return None if _show_held(verb, rest) else arguments
-    if rest and _READ_VERB.fullmatch(rest[0]):  # As in `acl get`, `buckets describe`.
+    if verb != "rm" and rest and _READ_VERB.fullmatch(rest[0]):  # As in `buckets describe`.
         return arguments
     urls = list(filter(shadow.is_remote, rest))
     if not urls and verb != "rm":
@@ -114,8 +114,9 @@ def _copy(service: str, verb: str, paths: list[str], arguments: list[str]) -> li
         journal.refuse(service, verb, paths[0] if paths else "a bucket")
     *sources, target = paths
     if not shadow.is_remote(target) and not all(map(_is_held_file, sources)):
-        if verb == "mv":
-            journal.refuse(service, "move", sources[0])
+        # A local source means that the last word was some option's value, and this an upload.
+        if verb == "mv" or not all(map(shadow.is_remote, sources)):
+            journal.refuse(service, verb, next(filter(shadow.is_remote, sources)))
         return arguments
     for source in sources:
         _copy_locally(verb, source, target, is_one=len(sources) == 1)

@@ -1,4 +1,4 @@
-"""What the shims' rules share: a decision's form, and splitting arguments from options."""
+"""What the shims' rules share: their form, and telling operands from options."""
 
 from collections.abc import Callable, Sequence
 

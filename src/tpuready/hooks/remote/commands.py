@@ -133,9 +133,11 @@ def main(program: str, arguments: list[str]) -> int:
 def _find_real(program: str) -> str | None:
     name = os.path.basename(program)
     shim = os.path.realpath(os.path.join(FOLDER, SHIMS, name))
-    given = [program] if "/" in program else []
-    searched = [] if given and os.path.realpath(program) != shim else os.get_exec_path()
-    for path in given + [os.path.join(folder, name) for folder in searched]:
-        if os.path.isfile(path) and os.access(path, os.X_OK) and os.path.realpath(path) != shim:
-            return path
-    return None
+    if "/" in program and os.path.realpath(program) != shim:
+        paths = [program]
+    else:
+        # Only those after the shim: one in front of it may be a wrapper that has just called it.
+        paths = [os.path.join(folder, name) for folder in os.get_exec_path()]
+        shims = [index for index, path in enumerate(paths) if os.path.realpath(path) == shim]
+        paths = paths[shims[-1] + 1 :] if shims else paths
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)

@@ -31,18 +31,13 @@ _WRITING_OPS = {
 }
 
 
-def _url(path: Any) -> str | None:
-    text = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
-    return text if shadow.is_remote(text) else None
-
-
 def _for_reading(path: Any) -> Any:
-    url = _url(path)
+    url = shadow.url_of(path)
     return str(shadow.local(url)) if url and shadow.covers(url) else path
 
 
 def _for_writing(path: Any) -> Any:
-    url = _url(path)
+    url = shadow.url_of(path)
     return str(shadow.write(url)) if url else path
 
 
@@ -55,7 +50,7 @@ def _write(original: Function, filename: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _refuse_if_remote(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    for url in filter(None, map(_url, (*args, *kwargs.values()))):
+    for url in filter(None, map(shadow.url_of, (*args, *kwargs.values()))):
         journal.refuse(shadow.service(url), original.__name__, url)
     return original(*args, **kwargs)
 
@@ -96,34 +91,34 @@ class _Files:
         return True
 
     def open_for_writing(self, original: Function, filename: Any, mode: Any) -> Any:
-        url = _url(filename)
+        url = shadow.url_of(filename)
         if url and "a" in os.fsdecode(mode) and not shadow.covers(url) and self._exists(url):
             self._native.CopyFile(url, url, True)
         return original(_for_writing(filename), mode)
 
     def make_folder(self, original: Function, dirname: Any) -> None:
-        if url := _url(dirname):
+        if url := shadow.url_of(dirname):
             journal.hold(shadow.service(url), "create folder", url)
             shadow.make_folder(url)
         else:
             original(dirname)
 
     def delete(self, original: Function, path: Any) -> None:
-        if url := _url(path):
+        if url := shadow.url_of(path):
             self._native.FileExists(url)  # Raises as the delete would.
             shadow.delete(url)
         else:
             original(path)
 
     def copy(self, original: Function, src: Any, target: Any, overwrite: bool) -> None:
-        if _url(target) and not overwrite and self._exists(target):
+        if shadow.url_of(target) and not overwrite and self._exists(target):
             from tensorflow.python.framework.errors_impl import AlreadyExistsError
 
             raise AlreadyExistsError(None, None, "file already exists")
         original(_for_reading(src), _for_writing(target), overwrite)
 
     def rename(self, original: Function, src: Any, target: Any, overwrite: bool) -> None:
-        if not _url(src) and not _url(target):
+        if not shadow.url_of(src) and not shadow.url_of(target):
             original(src, target, overwrite)
         elif src != target:
             self._copy_tree(os.fsdecode(src), os.fsdecode(target), overwrite)
@@ -138,7 +133,7 @@ class _Files:
             self._native.CopyFile(source, target, overwrite)
 
     def children(self, original: Function, dirname: Any) -> Any:
-        url = _url(dirname)
+        url = shadow.url_of(dirname)
         if not url or not shadow.differs_under(url):
             return original(dirname)
         real = [] if shadow.is_deleted(url) else original(dirname)
@@ -149,7 +144,7 @@ class _Files:
 
     def matches(self, original: Function, pattern: Any) -> Any:
         real = original(pattern)
-        url = _url(pattern)
+        url = shadow.url_of(pattern)
         if not url:
             return real
         scheme = url.partition("://")[0]

@@ -4,6 +4,7 @@ import os
 import re
 from concurrent.futures import Future
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -46,12 +47,10 @@ def guard_api(hf_api: Any) -> None:
 
 
 def _hold(hf_api: Any, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    from huggingface_hub.utils import validate_repo_id
-
     call = Arguments(original, args, kwargs)
     repo = call.get("from_id") or call.get("bucket_id") or call["repo_id"]
     # The script's own mistakes still show.
-    validate_repo_id(repo)
+    import_module("huggingface_hub.utils").validate_repo_id(repo)
     if name == "upload_folder" and not os.path.isdir(os.path.expanduser(call["folder_path"])):
         raise ValueError(f"Provided path: '{call['folder_path']}' is not a directory")
     kind = "" if call.get("repo_type") in (None, "model") else f"{call['repo_type']}s/"

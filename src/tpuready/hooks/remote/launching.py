@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from tpuready.hooks.remote import FOLDER
-from tpuready.hooks.remote.patching import Function, replace
+from tpuready.hooks.remote.patching import Arguments, Function, replace
 
 SHIMS = "bin"
 RUNNER = "guard-command"
@@ -18,5 +18,6 @@ def _execute(original: Function, popen: Any, args: Any, executable: Any, *rest: 
     if executable is None and isinstance(args, list | tuple) and args:
         name = os.path.basename(os.fsdecode(args[0]))
         if name and os.path.isfile(os.path.join(FOLDER, SHIMS, name)):
-            args = [os.path.join(FOLDER, RUNNER), *args]
+            call = Arguments(original, (popen, args, executable, *rest), {})
+            args = args if call["shell"] else [os.path.join(FOLDER, RUNNER), *args]
     return original(popen, args, executable, *rest)

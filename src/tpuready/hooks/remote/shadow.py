@@ -4,6 +4,7 @@
 the real object and all under it. What was written wins over both.
 """
 
+import os
 import shutil
 from pathlib import Path
 
@@ -25,6 +26,12 @@ SCHEMES = {
 def is_remote(path: str) -> bool:
     scheme, separator, _ = path.partition("://")
     return bool(separator) and scheme in SCHEMES
+
+
+def url_of(path: object) -> str | None:
+    """The URL, if the argument is any kind of path into a bucket."""
+    text = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
+    return text if is_remote(text) else None
 
 
 def service(url: str) -> str:
