@@ -1,1 +1,62 @@
 add_subdirectory(sandbox)
+
+# Header-only, so the wheel needs none of them at run time.
+foreach(header protozero/pbf_reader.hpp xxhash.h fmt/format.h nlohmann/json.hpp)
+  string(MAKE_C_IDENTIFIER "INCLUDE_${header}" variable)
+  find_path(${variable} ${header})
+  if(NOT ${variable})
+    message(FATAL_ERROR "${header} is missing: run scripts/system-packages.sh")
+  endif()
+  include_directories(SYSTEM ${${variable}})
+endforeach()
+add_compile_definitions(FMT_HEADER_ONLY)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+function(python_path variable expression)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import importlib.metadata as m; print(${expression})"
+    OUTPUT_VARIABLE path OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${variable} ${path} PARENT_SCOPE)
+endfunction()
+python_path(PJRT_INCLUDE "m.distribution('xla-cpu-pjrt').locate_file('xla_plugins/xla_cpu_pjrt/include')")
+python_path(nanobind_ROOT "m.distribution('nanobind').locate_file('nanobind/cmake')")
+find_package(nanobind CONFIG REQUIRED)
+
+# What the plugin and tpuready's own process both need.
+add_library(tpuready_common STATIC base/hash.cpp base/strided.cpp hlo/shape.cpp wire/socket.cpp)
+
+add_library(tpuready_device STATIC
+  hlo/groups.cpp hlo/literal.cpp hlo/parser.cpp
+  device/array.cpp device/collectives.cpp device/draw.cpp device/evaluate.cpp device/execution.cpp
+  device/floats.cpp device/lanes.cpp device/machine.cpp device/program.cpp device/ranges.cpp
+  device/value.cpp
+  device/ops/elementwise.cpp device/ops/indexing.cpp device/ops/movement.cpp
+  device/ops/reduction.cpp device/ops/sorting.cpp device/ops/table.cpp)
+target_link_libraries(tpuready_device PUBLIC tpuready_common)
+
+add_library(tpuready_rehearsal STATIC
+  rehearsal/notes.cpp rehearsal/server.cpp rehearsal/session.cpp rehearsal/topology.cpp
+  rehearsal/trace.cpp rehearsal/uploads.cpp
+  rules/coverage.cpp rules/crashes.cpp rules/deadlock.cpp rules/rules.cpp)
+target_link_libraries(tpuready_rehearsal PUBLIC tpuready_device)
+
+add_library(tpuready_pjrt MODULE
+  plugin/api.cpp plugin/buffer.cpp plugin/client.cpp plugin/compiled.cpp plugin/connection.cpp
+  plugin/executable.cpp plugin/extensions.cpp)
+target_include_directories(tpuready_pjrt SYSTEM PRIVATE ${PJRT_INCLUDE})
+target_link_libraries(tpuready_pjrt PRIVATE tpuready_common Threads::Threads)
+# It is never unloaded, since its thread outlives any client.
+target_link_options(tpuready_pjrt PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map" "LINKER:-z,nodelete")
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp)
+target_link_libraries(_core PRIVATE tpuready_rehearsal)
+
+install(TARGETS tpuready_pjrt LIBRARY DESTINATION tpuready/lib)
+install(TARGETS _core LIBRARY DESTINATION tpuready)
+
+if(TPUREADY_TESTS)
+  add_subdirectory(tests)
+endif()

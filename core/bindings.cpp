@@ -1,0 +1,101 @@
+// Structured values cross as JSON text; tpuready/session.py gives them their types.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+
+#include "rehearsal/json.h"
+#include "rehearsal/session.h"
+#include "rules/rules.h"
+
+namespace tpuready {
+namespace {
+
+namespace nb = nanobind;
+using rehearsal::Json;
+using rehearsal::Session;
+
+void open_session(Session* self, const std::string& socket, const std::string& target_json, Hash seed) {
+  const Json target = Json::parse(target_json);
+  device::Context context;
+  context.seed = seed;
+  new (self) Session(socket,
+                     {target.at("device_kind"), target.at("chip_grid"), target.at("cores_per_chip"),
+                      target.at("hbm_bytes")},
+                     context);
+}
+
+std::string status(const Session& session) {
+  const rehearsal::Trace& trace = session.trace();
+  const rules::Evidence evidence{trace, session.machine()};
+  const auto& pass = trace.newest_pass;
+  const Json activity = {
+      {"cores_used", trace.used_cores.size()},
+      {"programs", trace.programs},
+      {"launches", trace.launches},
+      {"collectives", session.machine().collectives()},
+      {"skipped_batches", trace.skipped_batches},
+      {"made_up_reads", session.machine().context().guesses},
+      {"uncomputed_ops", trace.uncomputed},
+      {"frameworks", trace.frameworks},
+  };
+  return rehearsal::dump({
+      {"activity", activity},
+      {"pass_name", pass ? fmt::format("pass {} at {}", pass->round, rules::name_line(pass->loop)) : ""},
+      {"failing", is_failing(evidence)},
+      {"at_rest", is_at_rest(evidence)},
+  });
+}
+
+std::string judge(const Session& session, const std::string& ending_json) {
+  const Json json = Json::parse(ending_json);
+  rules::Ending ending{std::nullopt, json.at("out_of_time"), json.at("disk_full"),
+                       json.at("wrote_files"), json.at("budget"), json.at("fatal_signals")};
+  if (!json.at("status").is_null()) ending.status = json["status"];
+  Json findings = Json::array();
+  for (const rules::Finding& finding : rules::judge({session.trace(), session.machine(), ending})) {
+    findings.push_back({
+        {"code", finding.code},
+        {"kind", finding.kind},
+        {"severity", finding.weight == rules::Weight::kError ? "error" : "warning"},
+        {"message", finding.message},
+        {"fix", finding.fix},
+        {"location", finding.location},
+        {"traceback", finding.traceback},
+        {"inconclusive", finding.weight == rules::Weight::kDoubt},
+        {"after_guess", finding.after_guess},
+    });
+  }
+  return rehearsal::dump(findings);
+}
+
+std::string op_table() {
+  constexpr std::array kRoles = {"elementwise", "movement", "reduction",  "heavy",
+                                 "collective",  "control",  "placeholder"};
+  constexpr std::array kFamilies = {"signed", "unsigned", "float", "complex", "stored"};
+  Json rows = Json::array();
+  for (const device::Op& op : device::all_ops()) {
+    Json families = Json::array();
+    for (std::size_t i = 0; i < kFamilies.size(); ++i) {
+      if ((op.families >> i & 1) != 0) families.push_back(kFamilies[i]);
+    }
+    rows.push_back({{"name", op.name}, {"role", kRoles[static_cast<int>(op.role)]}, {"families", families}});
+  }
+  return rehearsal::dump(rows);
+}
+
+}  // namespace
+}  // namespace tpuready
+
+NB_MODULE(_core, module) {
+  using namespace tpuready;
+  using NoGil = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<Session>(module, "Session")
+      .def("__init__", open_session)
+      .def(
+          "serve",
+          [](Session& session, int milliseconds) { session.serve(std::chrono::milliseconds(milliseconds)); },
+          NoGil())
+      .def("drain", &Session::drain, NoGil())
+      .def("status", status)
+      .def("judge", judge);
+  module.def("op_table", op_table);
+}

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "device/ops/table.h"
+#include "device/ranges.h"
+#include "device/value.h"
+#include "hlo/module.h"
+
+namespace tpuready::device {
+
+// Counted in work and never in time, so that every core decides alike. Real arithmetic is these
+// limits lifted, with a kernel for each op that has none.
+struct Budget {
+  std::int64_t immediate_work = 1 << 16;                 // Elements, for one op.
+  std::int64_t deferred_bytes = std::int64_t{1} << 31;  // For a chain of exact ops.
+  std::int64_t drawn_bytes = 1 << 25;                    // For a chain of ops on drawn numbers.
+  std::uint32_t deferred_depth = 256;
+};
+
+enum class Action : std::uint8_t {
+  kEvaluate,
+  kParameter,
+  kConstant,
+  kTuple,
+  kTupleElement,
+  kIdentity,
+  kReplicaId,
+  kPartitionId,
+  kCall,
+  kWhile,
+  kConditional,
+  kCollective,
+};
+
+// An instruction, with all that can be settled before it runs.
+struct Step {
+  Step(const hlo::Instruction& instruction, std::span<const hlo::ShapePtr> operands);
+
+  // Runs the kernel, and checks its results against the instruction's shape.
+  Arrays compute(Inputs inputs) const;
+
+  const hlo::Instruction& instruction;
+  const Op& op;
+  Action action = Action::kEvaluate;
+  Kernel kernel = nullptr;  // Null for an op that gives placeholders.
+  RangeRule range;
+  std::vector<hlo::ShapePtr> outputs;
+  std::int64_t work = 0;   // Elements touched.
+  std::int64_t bytes = 0;  // The same in bytes.
+  ValuePtr constant;
+  std::vector<std::uint32_t> last_uses;  // Values that nothing after this step needs.
+};
+
+struct Routine {
+  const hlo::Computation* computation;
+  std::vector<Step> steps;
+};
+
+// A parsed module, ready to run on any number of cores.
+class Program {
+ public:
+  explicit Program(std::string_view serialized);
+
+  const std::string& name() const { return module_.name; }
+  const Routine& entry() const { return routine(*module_.entry); }
+  const Routine& routine(const hlo::Computation& computation) const {
+    return routines_[computation.position];
+  }
+
+  // The arrays that a launch takes and gives, with tuples flattened.
+  const std::vector<hlo::ShapePtr>& arguments() const { return arguments_; }
+  const std::vector<hlo::ShapePtr>& results() const { return results_; }
+
+  // The arguments whose memory goes to a result, and which are gone after a launch.
+  std::vector<std::int64_t> donated_arguments() const;
+
+  // How many instructions of each op give placeholders at any size.
+  const std::map<std::string, std::int64_t>& uncomputed() const { return uncomputed_; }
+
+ private:
+  Routine prepare(const hlo::Computation& computation);
+
+  hlo::Module module_;
+  std::vector<Routine> routines_;
+  std::vector<hlo::ShapePtr> arguments_, results_;
+  std::map<std::string, std::int64_t> uncomputed_;
+};
+
+using ProgramPtr = std::shared_ptr<const Program>;
+
+}  // namespace tpuready::device

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "rehearsal/trace.h"
+
+namespace tpuready::rehearsal {
+
+struct Sender {
+  std::int64_t pid = 0;
+  // Its cores by device id; empty before it has opened the TPU.
+  std::map<std::int64_t, std::int64_t> cores;
+};
+
+// Enters a hook's event in the trace, and gives the answer to one that asks something.
+std::int64_t take_note(Trace& trace, const Sender& sender, std::string_view json, bool after_guess);
+
+// How many of a training pass's batches to leave out, once `done` have run and weights are
+// updated every `period`. `fewest` is the shortest core's count. Every core leaves out the same
+// whole number of periods, so each keeps its own tail.
+std::int64_t batches_to_skip(std::int64_t fewest, std::int64_t done, std::int64_t period);
+
+}  // namespace tpuready::rehearsal

@@ -1,0 +1,203 @@
+#include "rehearsal/session.h"
+
+#include "wire/codec.h"
+
+namespace tpuready::rehearsal {
+namespace {
+
+using namespace std::chrono_literals;
+
+template <typename T>
+std::string encoded(T value) {
+  std::string bytes;
+  wire::encode(bytes, value);
+  return bytes;
+}
+
+std::vector<wire::ArrayType> types_of(const std::vector<hlo::ShapePtr>& shapes) {
+  std::vector<wire::ArrayType> types;
+  types.reserve(shapes.size());
+  for (const auto& shape : shapes) types.push_back({static_cast<int>(shape->type), shape->dims});
+  return types;
+}
+
+}  // namespace
+
+Session::Session(const std::filesystem::path& socket, Target target, const device::Context& context)
+    : target_(std::move(target)),
+      uploads_(socket.parent_path()),
+      machine_(target_.cores(), context, [this](const Dims& group) { trace_.record_collective(group); }),
+      server_(socket, {[this](const PeerPtr& peer, const wire::Request& request) {
+                         // After an obstacle, buffers may be missing; the script just waits.
+                         if (trace_.obstacle) return;
+                         std::visit([&](const auto& message) { handle(peer, message); }, request);
+                       },
+                       [this](const PeerPtr& peer) { leave(peer); }}) {
+  trace_.cores.resize(target_.cores());
+}
+
+void Session::serve(std::chrono::milliseconds duration) {
+  const auto deadline = std::chrono::steady_clock::now() + duration;
+  for (auto left = duration; left > 0ms && !trace_.obstacle;) {
+    const bool moved = step(busy_ ? 0ms : left);
+    left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    if (!moved) return;
+  }
+}
+
+void Session::drain() {
+  // Bounded, since a process that the script left behind may never stop talking.
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  while (!trace_.obstacle && step(0ms) && std::chrono::steady_clock::now() < deadline) continue;
+}
+
+bool Session::step(std::chrono::milliseconds timeout) {
+  try {
+    const bool heard = server_.poll(timeout);
+    const bool was_busy = std::exchange(busy_, !trace_.obstacle && machine_.run());
+    answer_readers();
+    return heard || was_busy || busy_;
+  } catch (const Error& error) {
+    trace_.block(error.fault(), error.what());
+  } catch (const std::bad_alloc&) {
+    trace_.block(Fault::kMachine, "out of memory");
+  } catch (const std::exception& error) {
+    trace_.block(Fault::kInternal, error.what());
+  }
+  return false;
+}
+
+void Session::answer_readers() {
+  std::erase_if(readers_, [&](const Reader& reader) {
+    if (reader.slot->value == nullptr) return false;
+    const device::Array array = machine_.context().read(*reader.slot->value);
+    reader.peer->reply(reader.ticket, {reinterpret_cast<const char*>(array.data()), array.bytes().size()});
+    return true;
+  });
+}
+
+Session::Client& Session::client_of(const PeerPtr& peer) {
+  Client& client = clients_[peer];
+  client.sender.pid = peer->pid();
+  return client;
+}
+
+void Session::claim_cores(Client& client, const wire::Topology& topology) {
+  const std::int64_t pid = client.sender.pid;
+  std::map<std::int64_t, std::int64_t> wanted;
+  for (const wire::Device& device : topology.devices) {
+    if (device.process != topology.process) continue;
+    const std::int64_t holder = trace_.cores[device.core].pid;
+    if (holder != 0 && holder != pid) {
+      fail(Fault::kMisuse, "The TPU is already in use by process with pid {}", holder);
+    }
+    wanted[device.id] = device.core;
+  }
+  for (const auto& [id, core] : wanted) {
+    if (trace_.cores[core].pid == pid) continue;
+    machine_.clear(core);
+    trace_.cores[core] = {};
+    trace_.cores[core].life = Life::kRunning;
+    trace_.cores[core].pid = pid;
+    trace_.processes[pid].cores.push_back(core);
+  }
+  client.sender.cores = std::move(wanted);
+}
+
+void Session::leave(const PeerPtr& peer) {
+  for (const auto& [id, index] : client_of(peer).sender.cores) {
+    CoreTrace& core = trace_.cores[index];
+    if (core.in_rank && core.life == Life::kRunning &&
+        !std::exchange(trace_.processes[peer->pid()].left_early, true)) {
+      trace_.departures.push_back(peer->pid());
+    }
+    core.life = Life::kFinished;
+    core.pid = 0;
+  }
+  std::erase_if(joiners_, [&](const Joiner& joiner) { return joiner.peer == peer; });
+  clients_.erase(peer);
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Attach& request) {
+  try {
+    wire::Topology topology = topology_for(target_, request);
+    claim_cores(client_of(peer), topology);
+    if (topology.devices.back().process == 0) return peer->reply(request.ticket, encoded(topology));
+    joiners_.push_back({peer, request.ticket, std::move(topology)});
+  } catch (const Error& error) {
+    return peer->refuse(request.ticket, error.what());
+  }
+  // As on a TPU, no rank starts until all have come. A pool would otherwise give two to one worker.
+  if (std::ssize(joiners_) <= joiners_.back().topology.devices.back().process) return;
+  trace_.skip_plans.clear();
+  for (const Joiner& joiner : std::exchange(joiners_, {})) {
+    joiner.peer->reply(joiner.ticket, encoded(joiner.topology));
+  }
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Compile& request) {
+  const Hash hash = hash_text(request.hlo);
+  device::ProgramPtr& program = programs_[hash];
+  if (program == nullptr) {
+    program = std::make_shared<device::Program>(request.hlo);
+    ++trace_.programs;
+    for (const auto& [op, count] : program->uncomputed()) trace_.uncomputed[op] += count;
+  }
+  peer->reply(request.ticket,
+              encoded(wire::Signature{hash, program->name(), types_of(program->arguments()),
+                                      types_of(program->results()), program->donated_arguments()}));
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Upload& request) {
+  client_of(peer).buffers[request.buffer] =
+      std::make_shared<device::Slot>(device::Slot{uploads_.accept(request)});
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Copy& request) {
+  auto& buffers = client_of(peer).buffers;
+  buffers[request.target] = buffers.at(request.source);
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Free& request) {
+  client_of(peer).buffers.erase(request.buffer);
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Execute& request) {
+  auto& buffers = client_of(peer).buffers;
+  CoreTrace& core = trace_.cores.at(request.core);
+  device::Launch launch;
+  launch.program = programs_.at(request.program);
+  launch.assignment =
+      std::make_shared<device::Assignment>(device::Assignment{request.partitions, request.cores});
+  for (const wire::BufferId id : request.arguments) launch.arguments.push_back(buffers.at(id));
+  for (std::size_t i = 0; i < launch.program->results().size(); ++i) {
+    launch.results.push_back(buffers[request.first_result + i] = std::make_shared<device::Slot>());
+  }
+  // torch_xla chains collectives, so a launch runs the first few of those traced in this step.
+  launch.on_arrival = [&core, sites = core.traced, fallback = core.last_seen](std::size_t number) {
+    core.waiting_at = sites.empty() ? Site{fallback, {}} : sites[std::min(number, sites.size() - 1)];
+    ++core.arrivals[core.waiting_at.location];
+  };
+  launch.on_done = [peer, ticket = request.ticket] { peer->reply(ticket); };
+  machine_.enqueue(request.core, std::move(launch));
+  trace_.used_cores.insert(request.core);
+  trace_.processes[peer->pid()].refused_call.clear();
+  ++trace_.launches;
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Read& request) {
+  readers_.push_back({peer, request.ticket, client_of(peer).buffers.at(request.buffer)});
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Note& request) {
+  const std::int64_t answer =
+      take_note(trace_, client_of(peer).sender, request.json, machine_.context().guesses > 0);
+  if (request.ticket != 0) peer->reply(request.ticket, encoded(answer));
+}
+
+void Session::handle(const PeerPtr& peer, const wire::Failure& request) {
+  if (request.ends_rehearsal) return trace_.block(request.fault, request.message);
+  trace_.processes[peer->pid()].refused_call = request.message;
+}
+
+}  // namespace tpuready::rehearsal

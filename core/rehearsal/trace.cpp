@@ -1,0 +1,43 @@
+#include "rehearsal/trace.h"
+
+#include <algorithm>
+
+namespace tpuready::rehearsal {
+namespace {
+
+constexpr std::size_t kMostCrossings = 64;
+
+Obstacle obstacle_for(Fault fault, const std::string& message) {
+  const std::string report = "this is a limit of tpuready, not a fault of the script: please report it";
+  switch (fault) {
+    case Fault::kUnreadableProgram:
+      return {"unreadable-program", "a program from the framework could not be read: " + message,
+              report + ", with the framework's version"};
+    case Fault::kUnsupported:
+      return {"unsupported", "the virtual TPU cannot rehearse this script: " + message, report};
+    case Fault::kMachine:
+      return {"machine-limit", "this machine could not carry the rehearsal: " + message,
+              "free some disk or memory, or point TMPDIR at a larger disk, and check again"};
+    case Fault::kMisuse:
+      return {"refused-program", "a TPU would refuse a program of this script: " + message,
+              "name each core of the TPU once in the collective's groups"};
+    default: return {"internal-error", "the virtual TPU failed: " + message, report};
+  }
+}
+
+}  // namespace
+
+void Trace::block(Fault fault, const std::string& message) {
+  if (!obstacle) obstacle = obstacle_for(fault, message);
+}
+
+void Trace::record_collective(const Dims& group) {
+  const auto line_of = [&](std::int64_t core) -> auto& { return cores[core].waiting_at.location; };
+  const auto agrees = [&](std::int64_t core) { return line_of(core) == line_of(group[0]); };
+  if (crossings.size() == kMostCrossings || std::all_of(group.begin(), group.end(), agrees)) return;
+  std::map<std::int64_t, Location> crossing;
+  for (const std::int64_t core : group) crossing[core] = line_of(core);
+  if (std::count(crossings.begin(), crossings.end(), crossing) == 0) crossings.push_back(crossing);
+}
+
+}  // namespace tpuready::rehearsal

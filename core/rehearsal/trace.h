@@ -1,0 +1,105 @@
+// What a rehearsal has seen: all that the rules go by, beside the machine's queues. It grows
+// with source lines and epochs, not with steps.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/strided.h"
+
+namespace tpuready::rehearsal {
+
+// The user's own line; line 0 when there is none.
+struct Location {
+  std::string file;
+  std::int64_t line = 0;
+
+  explicit operator bool() const { return line > 0; }
+  auto operator<=>(const Location&) const = default;
+};
+
+// The nth time that the loop at this line went over a loader. The same on every core.
+struct PassKey {
+  Location loop;
+  std::int64_t round = 0;
+
+  auto operator<=>(const PassKey&) const = default;
+};
+
+struct Pass {
+  std::int64_t batches = -1;  // Unshortened; -1 while an unsized loader has not ended.
+};
+
+// Where a collective was called.
+struct Site {
+  Location location;
+  std::optional<PassKey> pass;
+};
+
+enum class Life : std::uint8_t { kUnclaimed, kRunning, kFinished };
+
+struct CoreTrace {
+  Life life = Life::kUnclaimed;
+  std::int64_t pid = 0;  // 0 once the process is gone.
+  bool in_rank = false;  // A launcher runs a function on it, and will say when that ends.
+  Location last_seen;
+  std::vector<Site> traced;  // The collectives called since the last step barrier.
+  Site waiting_at;
+  std::map<Location, std::int64_t> arrivals;
+  std::map<PassKey, Pass> passes;
+};
+
+struct Exception {
+  Dims cores;  // Empty for a process that holds none.
+  std::vector<std::string> types;  // Its classes, the most derived first, then its causes'.
+  std::string message, traceback;
+  Location location;
+  bool is_echo = false;         // A launcher repeating a rank's failure.
+  bool tests_magnitude = false; // An assert or a raise that compares with < or >.
+  bool after_guess = false;
+};
+
+// A process that held cores, or that failed.
+struct Process {
+  Dims cores;
+  bool left_early = false;  // It went while a rank's function was running.
+  std::optional<std::int64_t> status;  // As Python gives it: negative for a signal.
+  std::string refused_call;            // If its last PJRT call was one that the plugin lacks.
+};
+
+// Why tpuready could not go on.
+struct Obstacle {
+  std::string code, message, fix;
+};
+
+struct Trace {
+  std::vector<CoreTrace> cores;
+  std::set<std::int64_t> used_cores;
+  std::map<std::int64_t, Process> processes;
+  std::vector<std::int64_t> departures;  // Pids that left early, in the order they went.
+  std::vector<Exception> exceptions;
+  std::optional<Obstacle> obstacle;
+
+  // Collectives that completed although their members came from different lines.
+  std::vector<std::map<std::int64_t, Location>> crossings;
+
+  std::map<PassKey, std::int64_t> skip_plans;
+  std::int64_t skipped_batches = 0;  // Over all cores.
+  bool validated = false;  // A pass without updates has ended, after one with them.
+  std::optional<PassKey> newest_pass;
+  Location first_device_work;
+
+  std::map<std::string, std::string> frameworks;
+  std::map<std::string, std::int64_t> uncomputed;
+  std::int64_t programs = 0, launches = 0;
+
+  // Keeps the first.
+  void block(Fault fault, const std::string& message);
+  void record_collective(const Dims& group);
+};
+
+}  // namespace tpuready::rehearsal

@@ -1,0 +1,169 @@
+#include <algorithm>
+
+#include "rules/rules.h"
+
+namespace tpuready::rules {
+namespace {
+
+using rehearsal::CoreTrace;
+using rehearsal::Life;
+
+bool has_ended(const Evidence& evidence, std::int64_t core) {
+  return evidence.trace.cores[core].life == Life::kFinished && evidence.machine.is_drained(core);
+}
+
+const char* by_number(const Dims& cores, const char* one, const char* many) {
+  return cores.size() == 1 ? one : many;
+}
+
+std::string describe_all(const Evidence& evidence, const Dims& stuck) {
+  std::vector<std::string> lines = describe_waits(evidence, stuck);
+  Dims ended;
+  for (std::int64_t core = 0; core < std::ssize(evidence.trace.cores); ++core) {
+    if (has_ended(evidence, core)) ended.push_back(core);
+  }
+  if (!ended.empty()) {
+    lines.push_back(fmt::format("{} {} finished", name_cores(ended), by_number(ended, "has", "have")));
+  }
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+// A core is stuck in a pass in which it has more batches than another.
+std::optional<Finding> uneven_batches(const Evidence& evidence, const Dims& stuck) {
+  const std::vector<CoreTrace>& cores = evidence.trace.cores;
+  for (const std::int64_t suspect : stuck) {
+    const rehearsal::Site& site = cores[suspect].waiting_at;
+    if (!site.pass) continue;
+    std::map<std::int64_t, Dims, std::greater<>> by_count;
+    for (std::int64_t core = 0; core < std::ssize(cores); ++core) {
+      const auto found = cores[core].passes.find(*site.pass);
+      if (found != cores[core].passes.end()) by_count[found->second.batches].push_back(core);
+    }
+    // An unsized loader that has not ended has given more than any that has.
+    const auto own = cores[suspect].passes.find(*site.pass);
+    const auto fewest = std::find_if(by_count.rbegin(), by_count.rend(),
+                                     [](const auto& entry) { return entry.first >= 0; });
+    if (own == cores[suspect].passes.end() || fewest == by_count.rend() ||
+        own->second.batches == fewest->first) {
+      continue;
+    }
+    std::vector<std::string> counts;
+    Dims waiting;
+    for (const auto& [count, members] : by_count) {
+      counts.push_back(fmt::format("{} {} {} batches", name_cores(members),
+                                   by_number(members, "has", "have"),
+                                   count < 0 ? "more" : std::to_string(count)));
+      if (count != fewest->first) waiting.insert(waiting.end(), members.begin(), members.end());
+    }
+    return Finding{
+        "uneven-batches", "hang", Weight::kError,
+        fmt::format("{} would wait forever in epoch {}\n{}, so a collective never completes\n{}",
+                    name_cores(waiting), site.pass->round, fmt::join(counts, " and "),
+                    describe_all(evidence, stuck)),
+        "give every core the same number of batches: shard with DistributedSampler instead of by hand",
+        site.location};
+  }
+  return std::nullopt;
+}
+
+std::int64_t arrivals_at(const CoreTrace& core, const Location& location) {
+  const auto found = core.arrivals.find(location);
+  return found == core.arrivals.end() ? 0 : found->second;
+}
+
+// A collective that only some cores run can complete against the next one of the others, and
+// leave them one behind until much later. Lines that merely stand in for each other, as in the two
+// arms of an `if`, are told apart by no core ever reaching the other's.
+std::optional<std::pair<Dims, Location>> first_slip(const Trace& trace) {
+  for (const auto& crossing : trace.crossings) {
+    for (const auto& [core, line] : crossing) {
+      for (const auto& [other, other_line] : crossing) {
+        if (line == other_line || arrivals_at(trace.cores[core], other_line) == 0 ||
+            arrivals_at(trace.cores[core], line) <= arrivals_at(trace.cores[other], line)) {
+          continue;
+        }
+        Dims ahead;
+        for (const auto& [member, member_line] : crossing) {
+          if (member_line == line) ahead.push_back(member);
+        }
+        return std::pair{ahead, line};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// Of the lines at which cores wait, the one with the fewest cores.
+Location odd_line(const Trace& trace, const Dims& stuck) {
+  const auto line_of = [&](std::int64_t core) { return trace.cores[core].waiting_at.location; };
+  std::map<Location, int> cores_at;
+  for (const std::int64_t core : stuck) ++cores_at[line_of(core)];
+  return line_of(*std::min_element(stuck.begin(), stuck.end(), [&](auto a, auto b) {
+    return cores_at[line_of(a)] < cores_at[line_of(b)];
+  }));
+}
+
+}  // namespace
+
+Dims stuck_cores(const Evidence& evidence) {
+  const std::int64_t count = std::ssize(evidence.trace.cores);
+  std::vector<bool> can_move(count);
+  for (std::int64_t core = 0; core < count; ++core) {
+    can_move[core] = evidence.machine.arrival(core) == nullptr && !has_ended(evidence, core);
+  }
+  // A waiting core can move if every member that is not waiting with it can.
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (std::int64_t core = 0; core < count; ++core) {
+      const device::Arrival* arrival = evidence.machine.arrival(core);
+      if (can_move[core] || arrival == nullptr) continue;
+      can_move[core] = std::all_of(arrival->group.begin(), arrival->group.end(), [&](auto member) {
+        const device::Arrival* other = evidence.machine.arrival(member);
+        return can_move[member] || (other != nullptr && other->meets(*arrival));
+      });
+      changed |= can_move[core];
+    }
+  }
+  Dims stuck;
+  for (std::int64_t core = 0; core < count; ++core) {
+    const bool alive = evidence.trace.cores[core].pid != 0;
+    if (alive && !can_move[core] && evidence.machine.arrival(core) != nullptr) stuck.push_back(core);
+  }
+  return stuck;
+}
+
+std::vector<std::string> describe_waits(const Evidence& evidence, const Dims& cores) {
+  std::map<std::string, Dims> by_place;
+  std::vector<std::string> places;
+  for (const std::int64_t core : cores) {
+    const std::string place = fmt::format("{} at {}", evidence.machine.arrival(core)->describe(),
+                                          name_line(evidence.trace.cores[core].waiting_at.location));
+    if (by_place[place].empty()) places.push_back(place);
+    by_place[place].push_back(core);
+  }
+  for (std::string& place : places) {
+    const Dims& members = by_place[place];
+    place = fmt::format("{} {} in the {}", name_cores(members), by_number(members, "waits", "wait"), place);
+  }
+  return places;
+}
+
+Findings find_deadlock(const Evidence& evidence) {
+  const Dims stuck = stuck_cores(evidence);
+  if (stuck.empty()) return {};
+  if (auto finding = uneven_batches(evidence, stuck)) return {*finding};
+
+  Finding finding{"deadlock", "hang", Weight::kError,
+                  fmt::format("{} would wait forever\n{}", name_cores(stuck), describe_all(evidence, stuck)),
+                  "every core must run the same collectives, in the same order and with the same "
+                  "shapes: move this one out of any branch or loop that differs between cores",
+                  odd_line(evidence.trace, stuck)};
+  if (const auto slip = first_slip(evidence.trace)) {
+    finding.location = slip->second;
+    finding.message += fmt::format("\nthe cores fell out of step at {}, a collective of {} alone",
+                                   name_line(slip->second), name_cores(slip->first));
+  }
+  return {finding};
+}
+
+}  // namespace tpuready::rules

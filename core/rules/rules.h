@@ -1,0 +1,69 @@
+// Rules read a trace and give findings. Each family has a file.
+#pragma once
+
+#include "device/machine.h"
+#include "rehearsal/trace.h"
+
+namespace tpuready::rules {
+
+using rehearsal::Location;
+using rehearsal::Trace;
+
+enum class Weight : std::uint8_t {
+  kError,
+  kDoubt,  // Shown as a warning, and makes the verdict inconclusive.
+  kWarning,
+};
+
+struct Finding {
+  std::string code, kind;
+  Weight weight = Weight::kError;
+  std::string message;  // A headline, then lines of detail.
+  std::string fix;
+  Location location;
+  std::string traceback = {};
+  bool after_guess = false;  // Another draw of made-up values might change it.
+};
+
+using Findings = std::vector<Finding>;
+
+// How the run came to its end, as seen from outside.
+struct Ending {
+  std::optional<std::int64_t> status;  // Empty if the script was still running.
+  bool out_of_time = false;
+  bool disk_full = false;
+  bool wrote_files = false;
+  double budget = 0;
+  std::map<std::int64_t, Location> fatal_signals;  // By pid: where Python was when one came.
+};
+
+struct Evidence {
+  const Trace& trace;
+  const device::Machine& machine;
+  Ending ending = {};
+};
+
+Findings judge(const Evidence& evidence);
+
+// Cores whose collective can never complete.
+Dims stuck_cores(const Evidence& evidence);
+
+// Whether something has gone wrong for good, and whether every core has since come to rest.
+bool is_failing(const Evidence& evidence);
+bool is_at_rest(const Evidence& evidence);
+
+Findings find_crashes(const Evidence& evidence);
+Findings find_deadlock(const Evidence& evidence);
+Findings find_idle_cores(const Evidence& evidence);
+Findings find_unseen(const Evidence& evidence);
+
+// "core 3", or "cores 0-2, 5".
+std::string name_cores(Dims cores);
+
+// "train.py:41"
+std::string name_line(const Location& location);
+
+// "cores 0-2 wait in an all-reduce of 200 arrays at train.py:41", for each such set of cores.
+std::vector<std::string> describe_waits(const Evidence& evidence, const Dims& cores);
+
+}  // namespace tpuready::rules

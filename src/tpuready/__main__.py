@@ -1,0 +1,5 @@
+import sys
+
+from tpuready.cli import main
+
+sys.exit(main())

@@ -1,0 +1,87 @@
+"""`tpuready check`: rehearses a script, and again where that alone would not earn the verdict."""
+
+import time
+from dataclasses import replace
+
+from tpuready.progress import Progress
+from tpuready.rehearsal import Outcome, Plan, Rehearsal
+from tpuready.report import Finding, Report
+from tpuready.script import Script
+from tpuready.targets import Target
+
+DEFAULT_BUDGET_SECONDS = 900
+
+
+def check(script: Script, target: Target, budget: float, progress: Progress) -> Report:
+    script.require_runnable()
+    started = time.monotonic()
+    rehearsal = Rehearsal(script, target, budget, started + budget, progress)
+    runs = 0
+
+    def run(plan: Plan, reason: str = "") -> Outcome:
+        nonlocal runs
+        runs += 1
+        if reason:
+            progress.say(f"rehearsing again {reason}, to confirm what was found")
+        return rehearsal.run(plan, show_output=runs == 1)
+
+    outcome = run(Plan())
+    report = outcome.report
+    if report.verdict == "fails" and outcome.after_guess:
+        report = _after_another_draw(report, run(Plan(draw=1), "with other made-up values").report)
+    if _may_come_from_skipping(report):
+        report = _after_whole_epochs(report, run(Plan(shorten=False), "with whole epochs").report)
+    return replace(report, runs=runs, seconds=time.monotonic() - started)
+
+
+def _errors(report: Report) -> set[tuple[str, object]]:
+    return {(f.kind, f.location) for f in report.findings if f.severity == "error"}
+
+
+def _ran_out_of_time(report: Report) -> bool:
+    return any(finding.code == "out-of-time" for finding in report.findings)
+
+
+def _may_come_from_skipping(report: Report) -> bool:
+    # A checkpoint that a skipped step would have written is a missing file, too.
+    suspect = report.verdict == "fails" or any(f.code == "missing-file" for f in report.findings)
+    unused = any(finding.code == "tpu-unused" for finding in report.findings)
+    return suspect and not unused and report.activity.skipped_batches > 0
+
+
+def _in_doubt(report: Report, reason: str, fix: str | None = None) -> Report:
+    def doubted(finding: Finding) -> Finding:
+        return replace(
+            finding,
+            severity="warning",
+            inconclusive=True,
+            message=f"{finding.message}\n{reason}",
+            fix=f"{finding.fix}; or {fix}" if fix else finding.fix,
+        )
+
+    findings = [doubted(f) if f.severity == "error" else f for f in report.findings]
+    return replace(report, findings=findings)
+
+
+def _after_another_draw(first: Report, second: Report) -> Report:
+    if _errors(first) & _errors(second):
+        return first
+    if _ran_out_of_time(second):
+        return _in_doubt(
+            first,
+            "not confirmed: it came after made-up values, and time ran out before a second draw",
+            "raise --budget",
+        )
+    return _in_doubt(
+        first, "the outcome changes with the made-up values, so real ones may not lead here"
+    )
+
+
+def _after_whole_epochs(shortened: Report, whole: Report) -> Report:
+    if not _ran_out_of_time(whole):
+        return whole
+    return _in_doubt(
+        shortened,
+        "not confirmed: it came after skipped batches, and time ran out with whole epochs",
+        "raise --budget",
+    )

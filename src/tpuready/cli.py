@@ -1,0 +1,157 @@
+"""The command line."""
+
+import argparse
+import contextlib
+import json
+import math
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from tpuready import __version__
+from tpuready.check import DEFAULT_BUDGET_SECONDS, check
+from tpuready.errors import CannotJudge, Interrupted, TpureadyError, UsageError
+from tpuready.progress import Progress
+from tpuready.report import EXIT_STATUS, Report
+from tpuready.script import Script
+from tpuready.targets import DEFAULT_TARGET, all_targets, find_target
+from tpuready.terminal import print_report
+
+_EXAMPLES = """\
+examples:
+  tpuready check train.py --epochs 3
+  tpuready check --tpu v3-8 --json report.json -m project.train
+
+exit status: 0 ready, 1 fails, 2 wrong usage or unreadable input, 3 inconclusive
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError("usage", message, f"see `{self.prog} --help`")
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (seconds := float(text)) < math.inf:
+            return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="tpuready", description="Find out on a CPU how a script fares on a TPU.")
+    parser.add_argument("--version", action="version", version=f"tpuready {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    command = commands.add_parser(
+        "check",
+        help="rehearse a script on a virtual TPU, and give a verdict",
+        description="Rehearse an unmodified PyTorch/XLA or JAX script on a virtual TPU.",
+        usage="tpuready check [OPTIONS] (SCRIPT | -m MODULE) [ARGS...]",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_argument(
+        "--tpu",
+        default=DEFAULT_TARGET,
+        metavar="TARGET",
+        help=f"{', '.join(all_targets())} (default: %(default)s)",
+    )
+    command.add_argument(
+        "--budget",
+        type=_seconds,
+        default=DEFAULT_BUDGET_SECONDS,
+        metavar="SECONDS",
+        help="give up as inconclusive after this long (default: %(default)s)",
+    )
+    command.add_argument("--json", metavar="FILE", help="also write the report there; - for stdout")
+    command.add_argument(
+        "-m", dest="is_module", action="store_true", help="SCRIPT is a module, as in python -m"
+    )
+    command.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="all that follows is the script's"
+    )
+    return parser
+
+
+def _script(options: argparse.Namespace) -> Script:
+    words = options.words[1:] if options.words[:1] == ["--"] else options.words
+    if not words:
+        raise UsageError("usage", "no script was named", "run `tpuready check train.py`")
+    return Script(words[0], tuple(words[1:]), options.is_module)
+
+
+def _require_writable(name: str) -> None:
+    """Asked beforehand, so that no rehearsal is lost to a typing mistake."""
+    path = Path(name)
+    if path.suffix in (".py", ".ipynb"):
+        raise UsageError(
+            "usage", f"--json {name} would overwrite a script", "name a file such as report.json"
+        )
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(
+            "usage", f"cannot write the report to {name}", "name a file in a folder that exists"
+        )
+
+
+def _write_json(report: Report, name: str) -> None:
+    text = json.dumps(report.to_json(), indent=2) + "\n"
+    try:
+        if name == "-":
+            print(text, end="", flush=True)
+        else:
+            Path(name).write_text(text)
+    except OSError as error:
+        raise CannotJudge(
+            "unwritten-report",
+            f"cannot write the report to {name}: {error.strerror}",
+            "free some space, or give --json another file",
+        ) from error
+
+
+def _check(options: argparse.Namespace) -> Report:
+    script, target = _script(options), find_target(options.tpu)
+    stream = sys.stderr if options.json == "-" else sys.stdout
+    title = f"{script.name} on {target.name}"
+    try:
+        with Progress(title, target.cores, options.budget, stream) as progress:
+            report = check(script, target, options.budget, progress)
+    except KeyboardInterrupt:
+        raise Interrupted("interrupted", "the rehearsal was interrupted", "check again") from None
+    except OSError as error:
+        raise CannotJudge(
+            "machine-limit",
+            f"this machine could not carry the rehearsal: {error}",
+            "mend that, and check again",
+        ) from error
+    with contextlib.suppress(OSError):
+        print_report(report, stream)
+    return report
+
+
+def _refuse(error: TpureadyError) -> tuple[Report, int]:
+    report = Report.of_error(error)
+    print_report(report, sys.stderr)
+    return report, error.exit_status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        options = _parser().parse_args(arguments)
+        if options.json not in (None, "-"):
+            _require_writable(options.json)
+        try:
+            report = _check(options)
+            status = EXIT_STATUS[report.verdict]
+        except TpureadyError as error:
+            report, status = _refuse(error)
+        if options.json is not None:
+            _write_json(report, options.json)
+    except TpureadyError as error:
+        return _refuse(error)[1]
+    return status

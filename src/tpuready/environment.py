@@ -1,0 +1,55 @@
+"""The environment in which a script takes the virtual TPU for a real one."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from tpuready import hooks
+from tpuready.hooks.settings import VARIABLE, Settings
+from tpuready.native import native_path
+from tpuready.targets import Target
+
+_UNSET = (
+    # Launchers set these in each rank, but only where they are unset.
+    "CLOUD_TPU_TASK_ID",
+    "PJRT_LOCAL_PROCESS_COUNT",
+    "PJRT_LOCAL_PROCESS_RANK",
+    "TPU_CHIPS_PER_PROCESS_BOUNDS",
+    "TPU_PROCESS_ADDRESSES",
+    "TPU_PROCESS_BOUNDS",
+    "TPU_PROCESS_PORT",
+    "TPU_VISIBLE_CHIPS",
+    "TPU_WORKER_HOSTNAMES",
+    "JAX_PLATFORM_NAME",
+    "XLA_STABLEHLO_COMPILE",  # It makes torch_xla send MLIR.
+    "PYTHONUNBUFFERED",  # Ranks would write into each other's lines.
+)
+
+
+def script_environment(
+    base: Mapping[str, str], target: Target, socket: Path, shorten: bool
+) -> dict[str, str]:
+    plugin = str(native_path("libtpuready_pjrt.so"))
+    settings = Settings(plugin, str(socket.parent), target.chips, shorten)
+    boot = str(Path(hooks.__file__).with_name("boot"))
+    return {
+        # Idle threads of many ranks would spin on the same few cores.
+        "OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // target.chips)),
+        # torch_xla launches from a pool with a thread for each of the host's cores.
+        "XLA_THREAD_POOL_SIZE": "4",
+        **{name: value for name, value in base.items() if name not in _UNSET},
+        "TPU_SKIP_MDS_QUERY": "1",
+        "TPU_LIBRARY_PATH": plugin,
+        "TPU_ACCELERATOR_TYPE": target.cloud_name,
+        "TPU_HOST_BOUNDS": "1,1,1",
+        "TPU_CHIPS_PER_HOST_BOUNDS": ",".join(map(str, target.chip_grid)),
+        "TPU_WORKER_ID": "0",
+        "PJRT_DEVICE": "TPU",
+        "JAX_PLATFORMS": "tpu,cpu",
+        "CUDA_VISIBLE_DEVICES": "",
+        "PYTHONPATH": os.pathsep.join(filter(None, [boot, base.get("PYTHONPATH")])),
+        "TPUREADY_SOCKET": str(socket),
+        "TPUREADY_MAIN": "1",
+        VARIABLE: json.dumps(settings._asdict()),
+    }

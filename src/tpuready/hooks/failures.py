@@ -1,0 +1,147 @@
+"""Reports exceptions and deaths to tpuready, which shows each once."""
+
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING, Any
+
+from tpuready.hooks.channel import tell
+from tpuready.hooks.importing import when_imported
+from tpuready.hooks.location import (
+    Location,
+    first_users_line,
+    is_own_file,
+    is_users_frame,
+    users_lines_in,
+)
+from tpuready.hooks.settings import settings
+from tpuready.hooks.wrapping import wrap
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+_LONGEST_TEXT = 8000
+_MOST_CAUSES = 10
+_SIGNAL_FILE = "fatal-signal-"
+
+
+def install(is_script: bool) -> None:
+    # Other Python programs that the script starts are its own to judge.
+    if is_script or "--multiprocessing-fork" in sys.orig_argv:
+        sys.excepthook = _on_uncaught
+    if is_script:
+        record_fatal_signals()
+    when_imported("multiprocessing.popen_fork", _watch_children)
+
+
+def report_exception(error: BaseException, *, is_echo: bool = False, remark: str = "") -> None:
+    import traceback
+
+    frames = list(traceback.walk_tb(error.__traceback__))
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    location = first_users_line(reversed(frames))
+    # A loader's worker sends its traceback along as text.
+    if inner := users_lines_in(message):
+        location = inner[-1]
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        location = {"file": error.filename, "line": error.lineno}
+
+    first_users = next((i for i, (frame, _) in enumerate(frames) if is_users_frame(frame)), 0)
+    shown = [pair for pair in frames[first_users:] if not is_own_file(pair[0].f_code.co_filename)]
+    tell(
+        "exception",
+        types=_type_names(error),
+        message="\n".join(filter(None, [message.strip()[:_LONGEST_TEXT], remark])),
+        traceback="".join(traceback.StackSummary.extract(iter(shown)).format())[-_LONGEST_TEXT:],
+        location=location,
+        is_echo=is_echo,
+        tests_magnitude=bool(frames) and _tests_magnitude(*frames[-1]),
+    )
+
+
+def record_fatal_signals() -> None:
+    import faulthandler
+
+    path = os.path.join(settings().shared_folder, f"{_SIGNAL_FILE}{os.getpid()}")
+    try:
+        faulthandler.enable(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    except OSError:
+        return  # Only the line of a crash is lost.
+
+
+def read_fatal_signals(shared_folder: "Path") -> list[tuple[int, Location | None]]:
+    """For each process that got one: its pid, and the line that it was at."""
+    found = []
+    for path in sorted(shared_folder.glob(_SIGNAL_FILE + "*")):
+        if stacks := path.read_text(errors="replace"):
+            lines = users_lines_in(stacks.partition("Current thread")[2] or stacks)
+            found.append((int(path.name.removeprefix(_SIGNAL_FILE)), lines[0] if lines else None))
+    return found
+
+
+def _on_uncaught(kind: type, error: BaseException, trace: TracebackType | None) -> None:
+    names = (kind.__name__, type(error.__cause__).__name__)
+    report_exception(error, is_echo="BrokenProcessPool" in names or "_RemoteTraceback" in names)
+
+
+def _watch_children(popen_fork: Any) -> None:
+    @wrap(popen_fork.Popen, "poll")
+    def _(poll: Callable[..., int | None], self: Any, *args: Any) -> int | None:
+        was_running = self.returncode is None
+        status = poll(self, *args)
+        if was_running and status is not None and "torch_xla" in sys.modules:
+            tell("exit", pid=self.pid, status=status)
+        return status
+
+
+def _type_names(error: BaseException) -> list[str]:
+    """Its classes and those of its causes. Context is left out: a script that has handled a missing
+    file and then fails has a fault of its own."""
+    names: list[str] = []
+    link: BaseException | None = error
+    for _ in range(_MOST_CAUSES):
+        if link is not None:
+            names += [kind.__name__ for kind in type(link).__mro__]
+            link = link.__cause__
+    return names
+
+
+def _tests_magnitude(frame: FrameType, line: int) -> bool:
+    """Whether this line asserts, or raises on, a float being large or small enough."""
+    import ast
+    import linecache
+
+    if not is_users_frame(frame):
+        return False
+    try:
+        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    except (SyntaxError, ValueError):
+        return False
+
+    def is_here(node: ast.stmt) -> bool:
+        return node.lineno <= line <= (node.end_lineno or node.lineno)
+
+    def is_float(node: ast.AST) -> bool:
+        if isinstance(node, ast.Name):
+            value = frame.f_locals.get(node.id, frame.f_globals.get(node.id))
+            return isinstance(value, float) or "float" in str(getattr(value, "dtype", ""))
+        return isinstance(node, ast.Constant) and isinstance(node.value, float)
+
+    tests = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert) and is_here(node):
+            tests.append(node.test)
+        if isinstance(node, ast.If):
+            raises = [step for step in node.body + node.orelse if isinstance(step, ast.Raise)]
+            tests += [node.test] if any(map(is_here, raises)) else []
+    return any(
+        isinstance(node, ast.Compare)
+        and isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+        and any(map(is_float, ast.walk(node)))
+        for test in tests
+        for node in ast.walk(test)
+    )

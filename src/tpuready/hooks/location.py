@@ -1,0 +1,64 @@
+"""Tells the user's own lines from those of libraries."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from types import FrameType
+from typing import TypedDict
+
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_PRINTED_FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
+
+
+class Location(TypedDict):
+    file: str
+    line: int
+
+
+def is_own_file(path: str) -> bool:
+    return path.startswith(_OWN_FOLDER)
+
+
+@cache
+def is_users_file(path: str) -> bool:
+    return not (
+        path.startswith(("<", _STANDARD_LIBRARY))
+        or is_own_file(path)
+        or "/site-packages/" in path
+        or "/dist-packages/" in path
+    )
+
+
+def is_users_frame(frame: FrameType) -> bool:
+    path = frame.f_code.co_filename
+    # A module run with -m is the user's, wherever it is installed.
+    is_script = frame.f_globals.get("__name__") in ("__main__", "__mp_main__")
+    return is_users_file(path) or (is_script and not path.startswith("<"))
+
+
+def outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def first_users_line(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
+    for frame, line in frames:
+        if is_users_frame(frame):
+            return {"file": os.path.abspath(frame.f_code.co_filename), "line": line}
+    return None
+
+
+def users_line(frame: FrameType | None) -> Location | None:
+    """The innermost of the user's lines on this frame's stack."""
+    return first_users_line((each, each.f_lineno) for each in outwards(frame))
+
+
+def users_lines_in(printed_stack: str) -> list[Location]:
+    return [
+        {"file": path, "line": int(line)}
+        for path, line in _PRINTED_FRAME.findall(printed_stack)
+        if is_users_file(path)
+    ]

@@ -1,0 +1,22 @@
+"""Sets every hook waiting for its library."""
+
+import io
+import os
+import sys
+
+from tpuready.hooks import epochs, failures, jax, remote, torch_xla
+from tpuready.hooks.settings import VARIABLE, settings
+
+
+def install() -> None:
+    if VARIABLE not in os.environ:
+        return
+    settings()  # Read now: the script may clear its environment.
+    remote.install()
+    # Whole lines, so that ranks do not write into each other's.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    failures.install(is_script=os.environ.pop("TPUREADY_MAIN", None) is not None)
+    epochs.install()
+    torch_xla.install()
+    jax.install()

@@ -1,0 +1,31 @@
+"""The state of one copy of the training function. On v2 and v3, a process runs two."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+class Worker:
+    def __init__(self, device: int | None = None, settle: Callable[[], None] = lambda: None) -> None:
+        self.device = device
+        """None stands for every device of the process."""
+        self.settle = settle
+        """Waits until the device has run all that was launched on it."""
+        self.updates = 0
+        self.skips: list[int] = []
+        self.rounds: dict[tuple[str, int] | None, int] = {}
+        self.open_pass: dict[str, Any] | None = None
+
+
+_threads = threading.local()
+
+
+def current_worker() -> Worker:
+    if not hasattr(_threads, "worker"):
+        _threads.worker = Worker()
+    worker: Worker = _threads.worker
+    return worker
+
+
+def work_as(worker: Worker) -> None:
+    _threads.worker = worker

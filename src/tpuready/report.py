@@ -1,0 +1,98 @@
+"""The result of a check, and its JSON form. docs/report.md describes the fields."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from tpuready.errors import TpureadyError
+from tpuready.remote import RemoteWrite
+from tpuready.sandbox import Change
+
+FORMAT = 1
+
+Verdict = Literal["ready", "fails", "inconclusive"]
+EXIT_STATUS: dict[Verdict, int] = {"ready": 0, "fails": 1, "inconclusive": 3}
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str
+    line: int
+
+    @staticmethod
+    def near_here(file: str, line: int) -> "Location":
+        """With the path relative to the current folder, if the file is inside it."""
+        relative = os.path.relpath(file)
+        return Location(file if relative.startswith(os.pardir) else relative, line)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    kind: str
+    severity: Literal["error", "warning", "note"]
+    message: str
+    """A headline, then lines of detail."""
+    fix: str
+    location: Location | None = None
+    traceback: str = ""
+    inconclusive: bool = False
+    """Whether this is a reason why tpuready could not judge."""
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the virtual TPU did."""
+
+    cores_used: int = 0
+    programs: int = 0
+    launches: int = 0
+    collectives: int = 0
+    skipped_batches: int = 0
+    made_up_reads: int = 0
+    uncomputed_ops: dict[str, int] = field(default_factory=dict)
+    frameworks: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: Sequence[Finding]
+    target: str | None = None
+    cores: int = 0
+    activity: Activity = field(default_factory=Activity)
+    runs: int = 0
+    seconds: float = 0
+    guards: Sequence[str] = ()
+    files: Sequence[Change] = ()
+    remote_writes: Sequence[RemoteWrite] = ()
+
+    @staticmethod
+    def of_error(error: TpureadyError) -> "Report":
+        location = Location.near_here(*error.line) if error.line else None
+        cause = Finding(error.code, error.kind, "error", error.message, error.fix, location, "", True)
+        return Report([cause])
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(f.severity == "error" and not f.inconclusive for f in self.findings):
+            return "fails"
+        return "inconclusive" if any(f.inconclusive for f in self.findings) else "ready"
+
+    def to_json(self) -> dict[str, Any]:
+        activity = asdict(self.activity)
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "findings": [asdict(finding) for finding in self.findings],
+            "target": self.target,
+            "devices": {"available": self.cores, "used": activity.pop("cores_used")},
+            "hbm": None,
+            "not_judged": ["hbm"],
+            "rehearsal": {"runs": self.runs, "seconds": round(self.seconds, 2), **activity},
+            "held_back": {
+                "guards": list(self.guards),
+                "files": [asdict(change) for change in self.files],
+                "remote": [asdict(write) for write in self.remote_writes],
+            },
+        }

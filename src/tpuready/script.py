@@ -1,0 +1,91 @@
+"""What the user asked to rehearse, checked before anything is started."""
+
+import os
+import stat
+import sys
+import warnings
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+from tpuready.errors import UsageError
+
+MAX_SCRIPT_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    arguments: tuple[str, ...] = ()
+    is_module: bool = False
+
+    @property
+    def command(self) -> list[str]:
+        return [sys.executable, "-m" if self.is_module else "--", self.name, *self.arguments]
+
+    def require_runnable(self) -> None:
+        if self.is_module:
+            _require_module(self.name)
+        else:
+            _require_python_file(Path(self.name))
+
+
+def _require_module(name: str) -> None:
+    # One level at a time, since asking for a submodule by its full name would run its parents.
+    top, *rest = name.split(".")
+    sys.path.insert(0, os.getcwd())
+    try:
+        spec = find_spec(top) if top.isidentifier() else None
+    finally:
+        del sys.path[0]
+    for part in rest:
+        folders = spec.submodule_search_locations if spec else None
+        spec = PathFinder.find_spec(part, list(folders)) if folders else None
+    if spec is None:
+        raise UsageError(
+            "missing-script",
+            f"there is no module {name!r}",
+            "run tpuready in the folder that holds it, or install it",
+        )
+    if spec.origin and spec.origin.endswith(".py"):
+        _require_python_file(Path(spec.origin))
+
+
+def _require_python_file(path: Path) -> None:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UsageError("missing-script", f"{path} is not a file", "name a .py file")
+        if path.suffix == ".ipynb":
+            raise UsageError(
+                "unreadable-script",
+                f"{path} is a notebook, and check takes Python scripts",
+                "export it with `jupyter nbconvert --to script`, and check that",
+            )
+        if status.st_size > MAX_SCRIPT_BYTES:
+            raise UsageError(
+                "unreadable-script", f"{path} is larger than 16 MiB", "name the training script"
+            )
+        source = path.read_bytes()
+    except OSError as error:
+        raise UsageError(
+            "missing-script", f"cannot read {path}: {error.strerror}", "check the path"
+        ) from error
+    if source.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UsageError(
+            "unreadable-script", f"{path} is UTF-16, which Python cannot run", "save it as UTF-8"
+        )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(source, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        line = getattr(error, "lineno", None)
+        reason = getattr(error, "msg", None) or str(error) or "it is nested too deeply"
+        raise UsageError(
+            "syntax-error",
+            f"{path} is not valid Python {sys.version_info[0]}.{sys.version_info[1]}: {reason}",
+            "correct it, and check again",
+            (str(path.absolute()), line) if line else None,
+        ) from error

@@ -1,0 +1,90 @@
+"""The report as people read it."""
+
+import linecache
+import os
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from tpuready.report import Finding, Report
+from tpuready.text import harmless
+
+_STYLES = {
+    "error": "bold red",
+    "fails": "bold red",
+    "warning": "bold yellow",
+    "inconclusive": "bold yellow",
+    "note": "bold cyan",
+    "ready": "bold green",
+}
+_MOST_LISTED = 5
+_MOST_DETAIL_LINES = 30
+
+
+def print_report(report: Report, stream: TextIO) -> None:
+    console = Console(file=stream, highlight=False, soft_wrap=True)
+    if report.runs:
+        console.print()
+    for finding in report.findings:
+        for line in _finding_lines(finding):
+            console.print(line)
+        if report.runs:
+            console.print()
+    if report.runs:
+        used = f"{report.activity.cores_used} of {report.cores} cores"
+        console.print(_styled(report.verdict, _STYLES[report.verdict], f": {used}, {report.target}"))
+        for label, text in _summary(report):
+            console.print(_styled(f"  {label:<10}", "dim", text))
+
+
+def _styled(label: str, style: str, text: str) -> Text:
+    return Text.assemble((label, style), harmless(text))
+
+
+def _finding_lines(finding: Finding) -> Iterator[Text]:
+    headline, *details = finding.message.splitlines()
+    yield _styled(f"{finding.severity}[{finding.code}]", _STYLES[finding.severity], f": {headline}")
+    if location := finding.location:
+        source = linecache.getline(location.file, location.line).strip()[:200]
+        yield _styled("  --> ", "bold blue", f"{location.file}:{location.line}   {source}".rstrip())
+    if len(details) > _MOST_DETAIL_LINES:
+        half = _MOST_DETAIL_LINES // 2
+        details = [*details[:half], "...", *details[-half:]]
+    for line in details:
+        yield _styled("  ", "", line)
+    if finding.severity == "error":
+        for line in finding.traceback.splitlines()[-_MOST_DETAIL_LINES:]:
+            yield Text(f"  |{harmless(line)}", style="dim")
+    yield _styled("  fix: ", "bold", finding.fix)
+
+
+def _some(items: Sequence[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _summary(report: Report) -> Iterator[tuple[str, str]]:
+    activity = report.activity
+    counts = {
+        "programs": activity.programs,
+        "launches": activity.launches,
+        "collectives": activity.collectives,
+        "training batches skipped": activity.skipped_batches,
+    }
+    ran = ", ".join(f"{name}: {count}" for name, count in counts.items() if count)
+    yield "rehearsal", f"{report.seconds:.0f} s on a virtual TPU" + (f" ({ran})" if ran else "")
+    if activity.made_up_reads:
+        yield "numbers", "the losses and metrics above are made up"
+    yield "memory", "HBM was not judged"
+    here = os.getcwd() + os.sep
+    files = [f"{change.path.removeprefix(here)} ({change.action})" for change in report.files]
+    kept = f"kept from the disk: {_some(files)}" if files else "none would have changed"
+    yield "files", f"{kept}; guarded by {' and '.join(report.guards)}"
+    if report.remote_writes:
+        writes = [
+            f"{write.action} {write.target} ({'refused' if write.refused else 'held back'})"
+            for write in report.remote_writes
+        ]
+        yield "remote", _some(writes)
