@@ -48,7 +48,7 @@ std::string status(const Session& session) {
 std::string judge(const Session& session, const std::string& ending_json) {
   const Json json = Json::parse(ending_json);
   rules::Ending ending{std::nullopt, json.at("out_of_time"), json.at("disk_full"),
-                       json.at("wrote_files"), json.at("budget"), json.at("fatal_signals")};
+                       json.at("wrote_files"), json.at("write_refused"), json.at("budget"), json.at("fatal_signals")};
   if (!json.at("status").is_null()) ending.status = json["status"];
   Json findings = Json::array();
   for (const rules::Finding& finding : rules::judge({session.trace(), session.machine(), ending})) {

@@ -78,7 +78,11 @@ void Execution::leave(Context& context) {
   }
   const bool tired = result->is_made_up() && ++frame.guessed_rounds > kMostGuessedRounds;
   if (tired || scalar_of(*result, context) == 0) return finish(state);
-  enter(*step.instruction.called[0], {state});
+  const hlo::Computation& body = *step.instruction.called[0];
+  if (++frame.rounds > context.budget.loop_rounds && !program_->routine(body).communicates) {
+    return finish(placeholders_like(state, step.instruction.identity));
+  }
+  enter(body, {state});
 }
 
 void Execution::begin(const Step& step, Context& context) {
@@ -92,6 +96,7 @@ void Execution::begin(const Step& step, Context& context) {
   };
   switch (step.action) {
     case Action::kEvaluate: return finish(evaluate(step, owner_, std::move(operands), context.budget));
+    case Action::kSkip: ++frame.next; return;
     case Action::kParameter: return finish(frame.arguments[instruction.index]);
     case Action::kConstant: return finish(step.constant);
     case Action::kTuple:
@@ -105,7 +110,7 @@ void Execution::begin(const Step& step, Context& context) {
     case Action::kWhile:
       frame.values[frame.next] = operands[0];
       frame.testing = true;
-      frame.guessed_rounds = 0;
+      frame.rounds = frame.guessed_rounds = 0;
       return enter(*instruction.called[1], std::move(operands));
     case Action::kConditional: {
       const Signed last = std::ssize(instruction.called) - 1;

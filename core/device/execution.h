@@ -44,7 +44,7 @@ class Execution {
     std::size_t next = 0;
     // Of the while loop at `next`.
     bool testing = false;
-    int guessed_rounds = 0;
+    std::int64_t rounds = 0, guessed_rounds = 0;
   };
 
   void enter(const hlo::Computation& computation, Values arguments);

@@ -99,6 +99,23 @@ void check_arity(const Step& step, Shapes operands) {
   }
 }
 
+Routine prepare(const hlo::Computation& computation) {
+  Routine routine{&computation, {}};
+  routine.steps.reserve(computation.instructions.size());
+  std::vector<hlo::ShapePtr> operands;
+  for (const Instruction& instruction : computation.instructions) {
+    if (is_unmodelled_traffic(instruction)) {
+      fail(Fault::kUnsupported, "it does not model {} between cores", instruction.opcode);
+    }
+    operands.clear();
+    for (const std::uint32_t at : instruction.operands) {
+      operands.push_back(computation.instructions[at].shape);
+    }
+    check_arity(routine.steps.emplace_back(instruction, operands), operands);
+  }
+  return routine;
+}
+
 }  // namespace
 
 Step::Step(const Instruction& instruction, Shapes operands)
@@ -131,7 +148,9 @@ Arrays Step::compute(Inputs inputs) const {
 }
 
 Program::Program(std::string_view serialized) : module_(hlo::parse_module(serialized)) {
-  for (const auto& computation : module_.computations) routines_.push_back(prepare(*computation));
+  for (const auto& computation : module_.computations) {
+    trim(routines_.emplace_back(prepare(*computation)));
+  }
   const hlo::Computation& main = *module_.entry;
   for (const std::uint32_t at : main.parameters) {
     const std::vector<hlo::ShapePtr> arrays = leaves(main.instructions[at].shape);
@@ -140,34 +159,32 @@ Program::Program(std::string_view serialized) : module_(hlo::parse_module(serial
   results_ = leaves(main.result_shape());
 }
 
-Routine Program::prepare(const hlo::Computation& computation) {
-  Routine routine{&computation, {}};
-  routine.steps.reserve(computation.instructions.size());
-  std::vector<std::uint32_t> last_user(computation.instructions.size());
-  std::vector<hlo::ShapePtr> operands;
-  for (const Instruction& instruction : computation.instructions) {
-    if (is_unmodelled_traffic(instruction)) {
-      fail(Fault::kUnsupported, "the virtual TPU does not model {} between cores",
-           instruction.opcode);
+// Frameworks leave dead code to the compiler: torch_xla's max-pool finds indices that nothing
+// reads, in a loop over every element.
+void Program::trim(Routine& routine) {
+  std::vector<bool> used(routine.steps.size());
+  used[routine.computation->root] = true;
+  for (std::uint32_t at = routine.steps.size(); at-- > 0;) {
+    Step& step = routine.steps[at];
+    const Instruction& instruction = step.instruction;
+    const bool communicates =
+        step.action == Action::kCollective ||
+        std::any_of(instruction.called.begin(), instruction.called.end(),
+                    [&](const auto* callee) { return this->routine(*callee).communicates; });
+    routine.communicates |= communicates;
+    if (!used[at] && !communicates) {
+      step.action = Action::kSkip;
+      continue;
     }
-    const auto position = static_cast<std::uint32_t>(routine.steps.size());
-    last_user[position] = position;
-    operands.clear();
-    for (const std::uint32_t at : instruction.operands) {
-      operands.push_back(computation.instructions[at].shape);
-      last_user[at] = position;
+    for (const std::uint32_t operand : instruction.operands) {
+      if (!used[operand]) step.last_uses.push_back(operand);
+      used[operand] = true;
     }
-    const Step& step = routine.steps.emplace_back(instruction, operands);
-    check_arity(step, operands);
     if (step.action == Action::kEvaluate && step.kernel == nullptr) {
       const std::string& target = instruction.attributes->custom_call_target;
       ++uncomputed_[target.empty() ? instruction.opcode : "custom-call " + target];
     }
   }
-  for (std::uint32_t at = 0; at < last_user.size(); ++at) {
-    if (at != computation.root) routine.steps[last_user[at]].last_uses.push_back(at);
-  }
-  return routine;
 }
 
 std::vector<std::int64_t> Program::donated_arguments() const {

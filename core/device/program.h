@@ -19,10 +19,12 @@ struct Budget {
   std::int64_t deferred_bytes = std::int64_t{1} << 31;  // For a chain of exact ops.
   std::int64_t drawn_bytes = 1 << 25;                    // For a chain of ops on drawn numbers.
   std::uint32_t deferred_depth = 256;
+  std::int64_t loop_rounds = 1 << 16;  // For a loop without collectives.
 };
 
 enum class Action : std::uint8_t {
   kEvaluate,
+  kSkip,  // Nothing uses its result.
   kParameter,
   kConstant,
   kTuple,
@@ -58,6 +60,7 @@ struct Step {
 struct Routine {
   const hlo::Computation* computation;
   std::vector<Step> steps;
+  bool communicates = false;  // It, or something that it calls, has a collective.
 };
 
 // A parsed module, ready to run on any number of cores.
@@ -82,7 +85,7 @@ class Program {
   const std::map<std::string, std::int64_t>& uncomputed() const { return uncomputed_; }
 
  private:
-  Routine prepare(const hlo::Computation& computation);
+  void trim(Routine& routine);
 
   hlo::Module module_;
   std::vector<Routine> routines_;

@@ -50,6 +50,20 @@ ValuePtr zeros(const hlo::ShapePtr& shape) {
   return value;
 }
 
+ValuePtr placeholders_like(const ValuePtr& value, Hash op) {
+  Values arrays = flatten(value);
+  for (ValuePtr& array : arrays) {
+    auto placeholder = std::make_shared<Value>();
+    placeholder->shape = array->shape;
+    placeholder->fingerprint = mix(mix(op, value->fingerprint), &array - arrays.data());
+    placeholder->lineage = {array->lineage.generation + 1, 0, array->shape->bytes()};
+    placeholder->cached_range = array->range();
+    array = std::move(placeholder);
+  }
+  std::span<const ValuePtr> rest = arrays;
+  return assemble(value->shape, rest);
+}
+
 ValuePtr assemble(const hlo::ShapePtr& shape, std::span<const ValuePtr>& arrays) {
   if (shape->is_tuple()) {
     Values parts;

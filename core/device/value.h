@@ -62,6 +62,9 @@ ValuePtr tuple_of(hlo::ShapePtr shape, Values parts);
 // Needs no storage, whatever its size.
 ValuePtr zeros(const hlo::ShapePtr& shape);
 
+// What `op` might make of a value: the same shapes and ranges, and nothing else.
+ValuePtr placeholders_like(const ValuePtr& value, Hash op);
+
 // Fills `shape` with the next of `arrays`, depth first.
 ValuePtr assemble(const hlo::ShapePtr& shape, std::span<const ValuePtr>& arrays);
 Values flatten(const ValuePtr& value);

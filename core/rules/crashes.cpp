@@ -24,9 +24,9 @@ const std::array<Excuse, 8> kExcuses = {{
     {"disk-full", "setup", "the disk that holds tpuready's scratch folder is full",
      "free some space, or point TMPDIR at a larger disk, and check again",
      {}, {"No space left on device", "Disk quota exceeded"}},
-    {"remote-write-refused", "setup", "the script stopped at a remote write that tpuready refused",
+    {"remote-write-refused", "setup", "the script failed after tpuready had refused a remote write",
      "turn that upload off for the rehearsal, and check again",
-     {"RemoteWriteRefused"}, {}},
+     {}, {}},
     {"missing-module", "import", "this environment lacks a module that the script imports",
      "install it beside tpuready, as it is on the TPU's machine, and check again",
      {"ModuleNotFoundError"}, {}},
@@ -50,7 +50,14 @@ const Excuse& excuse_named(std::string_view code) {
   return *std::find_if(kExcuses.begin(), kExcuses.end(), [&](auto& row) { return row.code == code; });
 }
 
+// Libraries wrap both of these in errors of their own, so they are not known by their type.
+const Excuse* excuse_for(const Ending& ending) {
+  if (ending.disk_full) return &excuse_named("disk-full");
+  return ending.write_refused ? &excuse_named("remote-write-refused") : nullptr;
+}
+
 const Excuse* excuse_for(const Exception& exception, const Ending& ending) {
+  if (const Excuse* excuse = excuse_for(ending)) return excuse;
   for (const Excuse& excuse : kExcuses) {
     const auto is_type = [&](std::string_view type) {
       return std::count(exception.types.begin(), exception.types.end(), type) > 0;
@@ -63,7 +70,7 @@ const Excuse* excuse_for(const Exception& exception, const Ending& ending) {
       return &excuse;
     }
   }
-  return ending.disk_full ? &excuse_named("disk-full") : nullptr;
+  return nullptr;
 }
 
 Finding excused(const Excuse& excuse, const std::string& detail, const Location& location) {
@@ -143,7 +150,7 @@ Finding from_death(const Evidence& evidence, const rehearsal::Process& process, 
   const std::string what =
       status < 0 ? fmt::format("{} died of signal {} ({})", who, -status, strsignal(-status))
                  : fmt::format("{} exited with status {}", who, status);
-  if (evidence.ending.disk_full) return excused(excuse_named("disk-full"), what, location);
+  if (const Excuse* excuse = excuse_for(evidence.ending)) return excused(*excuse, what, location);
   if (status == -SIGKILL) {
     return excused(excuse_named("out-of-memory-here"), what + ", most likely for that reason", location);
   }

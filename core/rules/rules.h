@@ -33,6 +33,7 @@ struct Ending {
   bool out_of_time = false;
   bool disk_full = false;
   bool wrote_files = false;
+  bool write_refused = false;  // A remote one.
   double budget = 0;
   std::map<std::int64_t, Location> fatal_signals;  // By pid: where Python was when one came.
 };

@@ -73,6 +73,7 @@ class Rehearsal:
                 "budget": self.budget,
                 "disk_full": disk_full,
                 "wrote_files": bool(files or remote_writes),
+                "write_refused": any(write.refused for write in remote_writes),
                 "fatal_signals": read_fatal_signals(sandbox.shared),
             }
             rows = json.loads(session.judge(json.dumps(ending)))

@@ -81,7 +81,7 @@ def _summary(report: Report) -> Iterator[tuple[str, str]]:
     here = os.getcwd() + os.sep
     files = [f"{change.path.removeprefix(here)} ({change.action})" for change in report.files]
     kept = f"kept from the disk: {_some(files)}" if files else "none would have changed"
-    yield "files", f"{kept}; guarded by {' and '.join(report.guards)}"
+    yield "files", f"{kept}; guarded by {', '.join(report.guards)}"
     if report.remote_writes:
         writes = [
             f"{write.action} {write.target} ({'refused' if write.refused else 'held back'})"

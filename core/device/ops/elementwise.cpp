@@ -120,11 +120,13 @@ Unsigned divide(T x, T y) {
   return std::is_signed_v<T> && y == T(-1) ? -wrapping(x) : wrapping(x / y);
 }
 
+// As XLA: an exponent with its top bit set is negative, and only its low six bits count.
 template <Integer T>
-Unsigned power(T base, T exponent) {
-  if (std::cmp_less(exponent, 0) && base != 1 && base != T(-1)) return 0;
+Unsigned power(T base, T exponent, Bits bits) {
+  const bool negative = (exponent >> (bits.count - 1) & 1) != 0;
+  if (negative && base != 1 && (base & bits.mask()) != bits.mask()) return 0;
   Unsigned result = 1, square = base;
-  for (Unsigned left = exponent; left != 0; left >>= 1, square *= square) {
+  for (Unsigned left = exponent & 63; left != 0; left >>= 1, square *= square) {
     if ((left & 1) != 0) result *= square;
   }
   return result;
@@ -227,7 +229,7 @@ std::vector<Op> arithmetic_ops() {
       op<2>("remainder",
             Either{[]<Integer T>(T x, T y) { return wrapping(x) - divide(x, y) * wrapping(y); },
                    []<Float T>(T x, T y) { return std::fmod(x, y); }}),
-      op<2>("power", Either{[]<Integer T>(T x, T y) { return power(x, y); },
+      op<2>("power", Either{[]<Integer T>(T x, T y, Bits bits) { return power(x, y, bits); },
                             []<Float T>(T x, T y) { return std::pow(x, y); }}),
       op<2>("maximum", []<Ordered T>(T x, T y) { return extreme(x, y, true); }),
       op<2>("minimum", []<Ordered T>(T x, T y) { return extreme(x, y, false); }),
@@ -259,13 +261,6 @@ std::vector<Op> arithmetic_ops() {
       op<1>("cosine", [](Float auto x) { return std::cos(x); }),
       op<1>("tan", [](Float auto x) { return std::tan(x); }),
       op<1>("tanh", [](Float auto x) { return std::tanh(x); }),
-      op<1>("sinh", [](Float auto x) { return std::sinh(x); }),
-      op<1>("cosh", [](Float auto x) { return std::cosh(x); }),
-      op<1>("asin", [](Float auto x) { return std::asin(x); }),
-      op<1>("acos", [](Float auto x) { return std::acos(x); }),
-      op<1>("asinh", [](Float auto x) { return std::asinh(x); }),
-      op<1>("acosh", [](Float auto x) { return std::acosh(x); }),
-      op<1>("atanh", [](Float auto x) { return std::atanh(x); }),
   };
 }
 
