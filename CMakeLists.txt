@@ -10,7 +10,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_options(-Wall -Wextra)
+# Frame pointers let a profiler tell our time from the framework's.
+add_compile_options(-Wall -Wextra -fno-omit-frame-pointer)
 
 if(TPUREADY_TESTS)
   add_compile_options(-Werror -fsanitize=address,undefined -fno-sanitize-recover=all)

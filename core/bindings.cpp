@@ -13,7 +13,8 @@ namespace nb = nanobind;
 using rehearsal::Json;
 using rehearsal::Session;
 
-void open_session(Session* self, const std::string& socket, const std::string& target_json, Hash seed) {
+void open_session(Session* self, const std::string& socket, const std::string& target_json,
+                  Hash seed) {
   const Json target = Json::parse(target_json);
   device::Context context;
   context.seed = seed;
@@ -39,7 +40,8 @@ std::string status(const Session& session) {
   };
   return rehearsal::dump({
       {"activity", activity},
-      {"pass_name", pass ? fmt::format("pass {} at {}", pass->round, rules::name_line(pass->loop)) : ""},
+      {"pass_name",
+       pass ? fmt::format("pass {} at {}", pass->round, rules::name_line(pass->loop)) : ""},
       {"failing", is_failing(evidence)},
       {"at_rest", is_at_rest(evidence)},
   });
@@ -47,8 +49,13 @@ std::string status(const Session& session) {
 
 std::string judge(const Session& session, const std::string& ending_json) {
   const Json json = Json::parse(ending_json);
-  rules::Ending ending{std::nullopt, json.at("out_of_time"), json.at("disk_full"),
-                       json.at("wrote_files"), json.at("write_refused"), json.at("budget"), json.at("fatal_signals")};
+  rules::Ending ending{std::nullopt,
+                       json.at("out_of_time"),
+                       json.at("disk_full"),
+                       json.at("wrote_files"),
+                       json.at("write_refused"),
+                       json.at("budget"),
+                       json.at("fatal_signals")};
   if (!json.at("status").is_null()) ending.status = json["status"];
   Json findings = Json::array();
   for (const rules::Finding& finding : rules::judge({session.trace(), session.machine(), ending})) {
@@ -77,7 +84,8 @@ std::string op_table() {
     for (std::size_t i = 0; i < kFamilies.size(); ++i) {
       if ((op.families >> i & 1) != 0) families.push_back(kFamilies[i]);
     }
-    rows.push_back({{"name", op.name}, {"role", kRoles[static_cast<int>(op.role)]}, {"families", families}});
+    rows.push_back(
+        {{"name", op.name}, {"role", kRoles[static_cast<int>(op.role)]}, {"families", families}});
   }
   return rehearsal::dump(rows);
 }
@@ -92,7 +100,9 @@ NB_MODULE(_core, module) {
       .def("__init__", open_session)
       .def(
           "serve",
-          [](Session& session, int milliseconds) { session.serve(std::chrono::milliseconds(milliseconds)); },
+          [](Session& session, int milliseconds) {
+            session.serve(std::chrono::milliseconds(milliseconds));
+          },
           NoGil())
       .def("drain", &Session::drain, NoGil())
       .def("status", status)

@@ -217,7 +217,8 @@ Arrival arrive(const ProgramPtr& program, const Step& step, Values operands,
                const Assignment& assignment, std::int64_t position) {
   const Instruction& instruction = step.instruction;
   const Numbering numbering(instruction, assignment, position);
-  Arrival arrival{program, &step, {}, -1, flatten(tuple_of(hlo::tuple_shape({}), std::move(operands)))};
+  Arrival arrival{
+      program, &step, {}, -1, flatten(tuple_of(hlo::tuple_shape({}), std::move(operands)))};
   require(!arrival.operands.empty(), "a collective has no operand");
   arrival.signature = signature_of(instruction, arrival.operands);
   if (instruction.opcode != "collective-permute") {

@@ -56,7 +56,9 @@ Array without_accidents(const Array& computed, const Value& value, Hash seed) {
   if (info(computed.type()).family != hlo::Family::kFloat) return computed;
   const Range range = value.range();
   // An infinity that the range allows was put there on purpose, as by a mask.
-  const auto is_accident = [&](Real x) { return !std::isfinite(x) && x != range.lo && x != range.hi; };
+  const auto is_accident = [&](Real x) {
+    return !std::isfinite(x) && x != range.lo && x != range.hi;
+  };
   std::vector<Real> lanes = load_all<Real>(computed);
   if (std::none_of(lanes.begin(), lanes.end(), is_accident)) return computed;
   const std::vector<Real> drawn = load_all<Real>(draw(value, seed));

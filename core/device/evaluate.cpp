@@ -129,7 +129,8 @@ ValuePtr evaluate(const Step& step, const std::shared_ptr<const void>& owner, Va
   };
   if (!step.instruction.shape->is_tuple()) return output(0);
   Values results;
-  for (std::size_t index = 0; index < step.outputs.size(); ++index) results.push_back(output(index));
+  for (std::size_t index = 0; index < step.outputs.size(); ++index)
+    results.push_back(output(index));
   return result_of(step, results);
 }
 

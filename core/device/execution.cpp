@@ -95,7 +95,8 @@ void Execution::begin(const Step& step, Context& context) {
     return known(array_of<Signed>(hlo::array_shape(instruction.shape->type, {}), {id}));
   };
   switch (step.action) {
-    case Action::kEvaluate: return finish(evaluate(step, owner_, std::move(operands), context.budget));
+    case Action::kEvaluate:
+      return finish(evaluate(step, owner_, std::move(operands), context.budget));
     case Action::kSkip: ++frame.next; return;
     case Action::kParameter: return finish(frame.arguments[instruction.index]);
     case Action::kConstant: return finish(step.constant);

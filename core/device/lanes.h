@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <bit>
 #include <complex>
-#include <limits>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 

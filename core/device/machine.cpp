@@ -22,7 +22,8 @@ void Machine::enqueue(std::int64_t core, Launch launch) {
 
 bool Machine::run() {
   bool moved = false;
-  for (std::int64_t core = 0; core < std::ssize(cores_); ++core) moved |= advance(core, kFuelPerTurn);
+  for (std::int64_t core = 0; core < std::ssize(cores_); ++core)
+    moved |= advance(core, kFuelPerTurn);
   return moved;
 }
 

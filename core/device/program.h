@@ -15,9 +15,9 @@ namespace tpuready::device {
 // Counted in work and never in time, so that every core decides alike. Real arithmetic is these
 // limits lifted, with a kernel for each op that has none.
 struct Budget {
-  std::int64_t immediate_work = 1 << 16;                 // Elements, for one op.
+  std::int64_t immediate_work = 1 << 16;                // Elements, for one op.
   std::int64_t deferred_bytes = std::int64_t{1} << 31;  // For a chain of exact ops.
-  std::int64_t drawn_bytes = 1 << 25;                    // For a chain of ops on drawn numbers.
+  std::int64_t drawn_bytes = 1 << 25;                   // For a chain of ops on drawn numbers.
   std::uint32_t deferred_depth = 256;
   std::int64_t loop_rounds = 1 << 16;  // For a loop without collectives.
 };

@@ -179,7 +179,10 @@ const std::unordered_map<std::string_view, RangeRule> kRules = {
     {"add", [](Query in) { return sum(in[0], in[1]); }},
     {"all-reduce", all_reduce},
     {"and", bitwise_and},
-    {"batch-norm-training", [](Query in) { return in.output == 2 ? Range{0.5, 2} : kUsual; }},
+    {"batch-norm-training",
+     [](Query in) {
+       return in.output == 2 ? Range{0.5, 2} : kUsual;
+     }},
     {"bitcast-convert", bitcast},
     {"broadcast", first},
     {"ceil", rising<std::ceil>},
@@ -192,7 +195,10 @@ const std::unordered_map<std::string_view, RangeRule> kRules = {
     {"concatenate", [](Query in) { return hull_of(in, in.operands.size()); }},
     {"convert", convert},
     {"convolution", contraction},
-    {"cosine", [](Query) { return Range{-1, 1}; }},
+    {"cosine",
+     [](Query) {
+       return Range{-1, 1};
+     }},
     {"divide", [](Query in) { return product(in[0], reciprocal(in[1])); }},
     {"dot", contraction},
     {"dynamic-slice", first},
@@ -203,30 +209,43 @@ const std::unordered_map<std::string_view, RangeRule> kRules = {
     {"gather", first},
     {"iota", iota},
     {"is-finite",
-     [](Query in) { return Range{std::isinf(magnitude(in[0]).hi) ? 0.0 : 1.0, 1}; }},
+     [](Query in) {
+       return Range{std::isinf(magnitude(in[0]).hi) ? 0.0 : 1.0, 1};
+     }},
     {"log", rising<bounded_log>},
     {"log-plus-one", rising<bounded_log1p>},
     {"logistic", rising<logistic>},
     {"maximum",
-     [](Query in) { return Range{std::max(in[0].lo, in[1].lo), std::max(in[0].hi, in[1].hi)}; }},
+     [](Query in) {
+       return Range{std::max(in[0].lo, in[1].lo), std::max(in[0].hi, in[1].hi)};
+     }},
     {"minimum",
-     [](Query in) { return Range{std::min(in[0].lo, in[1].lo), std::min(in[0].hi, in[1].hi)}; }},
+     [](Query in) {
+       return Range{std::min(in[0].lo, in[1].lo), std::min(in[0].hi, in[1].hi)};
+     }},
     {"multiply", multiply},
-    {"negate", [](Query in) { return Range{-in[0].hi, -in[0].lo}; }},
+    {"negate",
+     [](Query in) {
+       return Range{-in[0].hi, -in[0].lo};
+     }},
     {"not",
      [](Query in) {
        return in.shape.type == hlo::Type::kPred ? Range{1 - in[0].hi, 1 - in[0].lo} : anything(in);
      }},
     {"or", bitwise_or},
     {"pad", first_two},
-    {"power", [](Query in) { return in[0].lo >= 0 || in[1].lo == 2 ? Range{0, 2} : usual(in); }},
+    {"power",
+     [](Query in) {
+       return in[0].lo >= 0 || in[1].lo == 2 ? Range{0, 2} : usual(in);
+     }},
     {"reduce", reduce},
     {"reduce-precision", first},
     {"reduce-window", reduce_window},
     {"remainder",
      [](Query in) {
        const double most = magnitude(in[1]).hi - (is_integral(in.shape.type) ? 1 : 0);
-       return Range{std::min(0.0, std::max(in[0].lo, -most)), std::max(0.0, std::min(in[0].hi, most))};
+       return Range{std::min(0.0, std::max(in[0].lo, -most)),
+                    std::max(0.0, std::min(in[0].hi, most))};
      }},
     {"reshape", first},
     {"reverse", first},
@@ -239,12 +258,21 @@ const std::unordered_map<std::string_view, RangeRule> kRules = {
     {"select", select},
     {"shift-left", anything},
     {"shift-right-logical", anything},
-    {"sign", [](Query in) { return Range{in[0].lo < 0 ? -1.0 : 0.0, 1}; }},
-    {"sine", [](Query) { return Range{-1, 1}; }},
+    {"sign",
+     [](Query in) {
+       return Range{in[0].lo < 0 ? -1.0 : 0.0, 1};
+     }},
+    {"sine",
+     [](Query) {
+       return Range{-1, 1};
+     }},
     {"slice", first},
     {"sort", [](Query in) { return in[in.output]; }},
     {"sqrt", [](Query in) { return root(in[0]); }},
-    {"subtract", [](Query in) { return Range{in[0].lo - in[1].hi, in[0].hi - in[1].lo}; }},
+    {"subtract",
+     [](Query in) {
+       return Range{in[0].lo - in[1].hi, in[0].hi - in[1].lo};
+     }},
     {"tanh", rising<std::tanh>},
     {"topk", top_k},
     {"transpose", first},
@@ -266,7 +294,9 @@ Range range_from(RangeRule rule, const RangeQuery& query) {
     const Range whole{std::trunc(range.lo), std::trunc(range.hi)};
     return whole.lo < limits.lo || whole.hi > limits.hi ? limits : whole;
   }
-  const auto fit = [&](double x) { return std::isinf(x) ? x : std::clamp(x, limits.lo, limits.hi); };
+  const auto fit = [&](double x) {
+    return std::isinf(x) ? x : std::clamp(x, limits.lo, limits.hi);
+  };
   return {fit(range.lo), fit(range.hi)};
 }
 

@@ -36,7 +36,8 @@ ValuePtr known(Array array) {
 ValuePtr tuple_of(hlo::ShapePtr shape, Values parts) {
   auto value = std::make_shared<Value>();
   value->shape = std::move(shape);
-  for (const ValuePtr& part : parts) value->fingerprint = mix(value->fingerprint, part->fingerprint);
+  for (const ValuePtr& part : parts)
+    value->fingerprint = mix(value->fingerprint, part->fingerprint);
   value->parts = std::move(parts);
   return value;
 }

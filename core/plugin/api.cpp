@@ -24,8 +24,9 @@ PJRT_Error* own_error(PJRT_Error_Code code, const wire::Failure& failure) noexce
 }
 
 PJRT_Error* unimplemented(std::size_t slot) {
-  return own_error(PJRT_Error_Code_UNIMPLEMENTED,
-                   {Fault::kUnsupported, false, fmt::format("PJRT call {} is not implemented", slot)});
+  return own_error(
+      PJRT_Error_Code_UNIMPLEMENTED,
+      {Fault::kUnsupported, false, fmt::format("PJRT call {} is not implemented", slot)});
 }
 
 template <std::size_t... kSlot>

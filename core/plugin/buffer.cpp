@@ -18,9 +18,9 @@ using enum hlo::Type;
 
 // In the order of PJRT_Buffer_Type.
 constexpr std::array kTypes = {
-    kOpaque, kPred, kS8, kS16, kS32, kS64, kU8, kU16, kU32, kU64, kF16, kF32, kF64, kBF16, kC64,
-    kC128, kF8E5M2, kF8E4M3FN, kF8E4M3B11FNUZ, kF8E5M2FNUZ, kF8E4M3FNUZ, kS4, kU4, kToken, kS2,
-    kU2, kF8E4M3, kF8E3M4, kF8E8M0FNU, kF4E2M1FN};
+    kOpaque,     kPred, kS8,  kS16,   kS32, kS64,  kU8,     kU16,      kU32,           kU64,
+    kF16,        kF32,  kF64, kBF16,  kC64, kC128, kF8E5M2, kF8E4M3FN, kF8E4M3B11FNUZ, kF8E5M2FNUZ,
+    kF8E4M3FNUZ, kS4,   kU4,  kToken, kS2,  kU2,   kF8E4M3, kF8E3M4,   kF8E8M0FNU,     kF4E2M1FN};
 static_assert(kTypes[PJRT_Buffer_Type_F4E2M1FN] == kF4E2M1FN);
 
 Placement packed(const hlo::Shape& shape) { return row_major(shape.dims, shape.element_size()); }
@@ -33,7 +33,8 @@ Placement host_placement(const hlo::Shape& shape, const PJRT_Buffer_MemoryLayout
     return placement;
   }
   std::int64_t stride = shape.element_size();
-  for (const auto axis : std::span(layout->tiled.minor_to_major, layout->tiled.minor_to_major_size)) {
+  for (const auto axis :
+       std::span(layout->tiled.minor_to_major, layout->tiled.minor_to_major_size)) {
     placement.strides.at(axis) = stride;
     stride *= shape.dims[axis];
   }
@@ -48,13 +49,17 @@ void upload(PJRT_Client_BufferFromHostBuffer_Args& args) {
   const Placement from{0, {args.byte_strides, args.byte_strides + args.num_byte_strides}};
   if (!from.strides.empty() && from.strides != packed(*shape).strides) {
     gathered.resize(bytes.size());
-    copy_box(shape->dims, shape->element_size(), bytes.data(), from, gathered.data(), packed(*shape));
+    copy_box(shape->dims, shape->element_size(), bytes.data(), from, gathered.data(),
+             packed(*shape));
     bytes = gathered;
   }
 
   const wire::BufferId id = connection.reserve_buffers(1);
-  wire::Upload message{id, {static_cast<std::int64_t>(shape->type), shape->dims}, hash_bytes(bytes),
-                       {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, ""};
+  wire::Upload message{id,
+                       {static_cast<std::int64_t>(shape->type), shape->dims},
+                       hash_bytes(bytes),
+                       {reinterpret_cast<const char*>(bytes.data()), bytes.size()},
+                       ""};
   try {
     if (bytes.size() > wire::kLargestInlineUpload) {
       message.spill_file = connection.spill(std::exchange(message.bytes, {}), message.content, id);
@@ -111,7 +116,8 @@ void describe_layout(PJRT_Buffer_GetMemoryLayout_Args& args) {
 }  // namespace
 
 PJRT_Buffer_Type to_pjrt(hlo::Type type) {
-  return static_cast<PJRT_Buffer_Type>(std::find(kTypes.begin(), kTypes.end(), type) - kTypes.begin());
+  return static_cast<PJRT_Buffer_Type>(std::find(kTypes.begin(), kTypes.end(), type) -
+                                       kTypes.begin());
 }
 
 hlo::Type from_pjrt(PJRT_Buffer_Type type) {
@@ -129,7 +135,8 @@ void bind_buffers(PJRT_Api& api) {
   });
   bind(api.PJRT_Buffer_Delete, [](auto& args) { args.buffer->release(); });
   bind(api.PJRT_Buffer_IsDeleted, [](auto& args) { args.is_deleted = args.buffer->deleted; });
-  bind(api.PJRT_Buffer_ElementType, [](auto& args) { args.type = to_pjrt(args.buffer->shape->type); });
+  bind(api.PJRT_Buffer_ElementType,
+       [](auto& args) { args.type = to_pjrt(args.buffer->shape->type); });
   bind(api.PJRT_Buffer_Dimensions,
        [](auto& args) { expose(args.buffer->shape->dims, args.dims, args.num_dims); });
   bind(api.PJRT_Buffer_UnpaddedDimensions,
@@ -141,7 +148,8 @@ void bind_buffers(PJRT_Api& api) {
   bind(api.PJRT_Buffer_Device, [](auto& args) { args.device = args.buffer->memory->device; });
   bind(api.PJRT_Buffer_Memory, [](auto& args) { args.memory = args.buffer->memory; });
   bind(api.PJRT_Buffer_IsOnCpu, [](auto& args) { args.is_on_cpu = false; });
-  bind(api.PJRT_Buffer_ReadyEvent, [](auto& args) { args.event = new PJRT_Event{args.buffer->ready}; });
+  bind(api.PJRT_Buffer_ReadyEvent,
+       [](auto& args) { args.event = new PJRT_Event{args.buffer->ready}; });
   // Only ever compared: device memory cannot be reached from the host.
   bind(api.PJRT_Buffer_UnsafePointer, [](auto& args) { args.buffer_pointer = args.buffer->id; });
   bind(api.PJRT_Buffer_CopyToDevice, [](auto& args) {

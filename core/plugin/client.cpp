@@ -4,7 +4,8 @@
 
 PJRT_Device* PJRT_Client::device_with_id(std::int64_t id) const {
   if (id < 0 || id >= std::ssize(devices)) {
-    fail(tpuready::Fault::kMisuse, "there is no device {}: this process sees {}", id, devices.size());
+    fail(tpuready::Fault::kMisuse, "there is no device {}: this process sees {}", id,
+         devices.size());
   }
   return devices[id];
 }
@@ -32,9 +33,9 @@ PJRT_NamedValue named(std::string_view name, PJRT_NamedValue_Type type, std::siz
 // No slice_index: frameworks take its presence to mean several slices.
 void describe(PJRT_DeviceDescription& description) {
   const wire::Device& place = description.place;
-  description.text = fmt::format("TpuDevice(id={}, process_index={}, coords=({}), core_on_chip={})",
-                                 place.id, place.process, fmt::join(place.coords, ","),
-                                 place.core_on_chip);
+  description.text =
+      fmt::format("TpuDevice(id={}, process_index={}, coords=({}), core_on_chip={})", place.id,
+                  place.process, fmt::join(place.coords, ","), place.core_on_chip);
   description.attributes = {named("coords", PJRT_NamedValue_kInt64List, place.coords.size()),
                             named("core_on_chip", PJRT_NamedValue_kInt64, 1)};
   description.attributes[0].int64_array_value = place.coords.data();
@@ -71,7 +72,8 @@ void create_client(PJRT_Client_Create_Args& args) {
 }
 
 void bind_devices(PJRT_Api& api) {
-  bind(api.PJRT_DeviceDescription_Id, [](auto& args) { args.id = args.device_description->place.id; });
+  bind(api.PJRT_DeviceDescription_Id,
+       [](auto& args) { args.id = args.device_description->place.id; });
   bind(api.PJRT_DeviceDescription_ProcessIndex,
        [](auto& args) { args.process_index = args.device_description->place.process; });
   bind(api.PJRT_DeviceDescription_Attributes, [](auto& args) {
@@ -111,7 +113,8 @@ void bind_devices(PJRT_Api& api) {
 
 void bind_memories(PJRT_Api& api) {
   bind(api.PJRT_Memory_Id, [](auto& args) { args.id = args.memory->id; });
-  bind(api.PJRT_Memory_Kind, [](auto& args) { expose(args.memory->kind, args.kind, args.kind_size); });
+  bind(api.PJRT_Memory_Kind,
+       [](auto& args) { expose(args.memory->kind, args.kind, args.kind_size); });
   bind(api.PJRT_Memory_Kind_Id, [](auto& args) { args.kind_id = args.memory->kind_id; });
   bind(api.PJRT_Memory_DebugString,
        [](auto& args) { expose(args.memory->text, args.debug_string, args.debug_string_size); });
@@ -171,7 +174,8 @@ void bind_client(PJRT_Api& api) {
     args.addressable_device = args.client->local_devices.at(args.local_hardware_id);
   });
   bind(api.PJRT_Client_DefaultDeviceAssignment, [](auto& args) {
-    for (int i = 0; i < args.num_replicas * args.num_partitions; ++i) args.default_assignment[i] = i;
+    for (int i = 0; i < args.num_replicas * args.num_partitions; ++i)
+      args.default_assignment[i] = i;
   });
   bind(api.PJRT_Client_UpdateGlobalProcessInfo, [](auto&) {});
   bind_devices(api);

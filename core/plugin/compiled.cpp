@@ -25,7 +25,8 @@ Dims read_assignment(Proto proto) {
     if (proto.field() == 3) read_fields(proto.message(), by_partition.emplace_back());
   }
   Dims ids;
-  for (std::size_t replica = 0; !by_partition.empty() && replica < by_partition[0].size(); ++replica) {
+  for (std::size_t replica = 0; !by_partition.empty() && replica < by_partition[0].size();
+       ++replica) {
     for (const Dims& replicas : by_partition) ids.push_back(replicas.at(replica));
   }
   return ids;
@@ -34,7 +35,8 @@ Dims read_assignment(Proto proto) {
 std::vector<hlo::ShapePtr> shapes_of(const std::vector<wire::ArrayType>& arrays) {
   std::vector<hlo::ShapePtr> shapes;
   shapes.reserve(arrays.size());
-  for (const auto& [type, dims] : arrays) shapes.push_back(array_shape(hlo::type_numbered(type), dims));
+  for (const auto& [type, dims] : arrays)
+    shapes.push_back(array_shape(hlo::type_numbered(type), dims));
   return shapes;
 }
 
@@ -55,7 +57,8 @@ Compiled::Compiled(PJRT_Client& client, std::string_view format, std::string_vie
   }
   if (hlo.empty()) {
     if (format != "hlo") fail(Fault::kUnsupported, "it reads programs as HLO, not as {}", format);
-    if (partitions > 1) fail(Fault::kUnsupported, "it does not partition torch_xla's SPMD programs");
+    if (partitions > 1)
+      fail(Fault::kUnsupported, "it does not partition torch_xla's SPMD programs");
     hlo = code;
   }
   if (device_ids.empty() && !portable) {

@@ -68,15 +68,15 @@ void Completion::then(std::function<void(const Outcome&)> callback) {
 Connection& Connection::current() {
   // A forked child, such as a loader's worker, must neither speak for its parent nor hide its
   // death by keeping the socket open.
-  [[maybe_unused]] static const int registered = pthread_atfork(
-      [] { current_mutex.lock(); }, [] { current_mutex.unlock(); },
-      [] {
-        if (Connection* inherited = std::exchange(current_connection, nullptr)) {
-          inherited->inherited_ = true;
-          inherited->socket_ = Descriptor();
-        }
-        current_mutex.unlock();
-      });
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { current_mutex.lock(); }, [] { current_mutex.unlock(); },
+                     [] {
+                       if (Connection* inherited = std::exchange(current_connection, nullptr)) {
+                         inherited->inherited_ = true;
+                         inherited->socket_ = Descriptor();
+                       }
+                       current_mutex.unlock();
+                     });
   const std::lock_guard lock(current_mutex);
   if (current_connection == nullptr) {
     const char* path = std::getenv(wire::kSocketVariable);
@@ -86,7 +86,8 @@ Connection& Connection::current() {
   return *current_connection;
 }
 
-Connection::Connection(std::string path) : path_(std::move(path)), socket_(wire::connect_to(path_)) {
+Connection::Connection(std::string path)
+    : path_(std::move(path)), socket_(wire::connect_to(path_)) {
   std::thread(&Connection::read_replies, this).detach();
 }
 
@@ -114,7 +115,8 @@ void Connection::flush() {
 
 wire::Ticket Connection::expect(const CompletionPtr& completion, OnBody on_body) {
   if (inherited_) {
-    completion->finish("the TPU was opened before this process was forked, and belongs to its parent");
+    completion->finish(
+        "the TPU was opened before this process was forked, and belongs to its parent");
     return 0;
   }
   const std::lock_guard lock(awaited_mutex_);
@@ -173,7 +175,9 @@ std::string Connection::spill(std::string_view bytes, Hash content, wire::Buffer
   if (::link(common_path.c_str(), own_path.c_str()) == 0) return own;
 
   const Descriptor file(::open(own_path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-  const auto write = [&](const char* data, std::size_t size) { return ::write(file.get(), data, size); };
+  const auto write = [&](const char* data, std::size_t size) {
+    return ::write(file.get(), data, size);
+  };
   if (!file || !write_all(bytes, write)) fail_with_errno("write an upload to the scratch folder");
   std::ignore = ::link(own_path.c_str(), common_path.c_str());
   return own;

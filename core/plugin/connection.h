@@ -61,7 +61,8 @@ class Connection {
   Answer ask(Message message) {
     Answer answer{};
     const auto read = [&](std::string_view body) { answer = wire::decode<Answer>(body); };
-    if (auto reason = request(std::move(message), read)->wait()) throw Error(Fault::kMisuse, *reason);
+    if (auto reason = request(std::move(message), read)->wait())
+      throw Error(Fault::kMisuse, *reason);
     return answer;
   }
 

@@ -54,7 +54,8 @@ void wait_for_room(PJRT_Device& device, const CompletionPtr& newest) {
   oldest->wait();
 }
 
-std::vector<wire::BufferId> checked_ids(const Compiled& compiled, std::span<PJRT_Buffer* const> buffers) {
+std::vector<wire::BufferId> checked_ids(const Compiled& compiled,
+                                        std::span<PJRT_Buffer* const> buffers) {
   if (buffers.size() != compiled.arguments.size()) {
     fail(Fault::kMisuse, "Execution supplied {} buffers but compiled program expected {} buffers",
          buffers.size(), compiled.arguments.size());
@@ -92,13 +93,15 @@ void execute(PJRT_LoadedExecutable_Execute_Args& args) {
         wire::Execute{0, compiled.signature.program, core, compiled.partitions,
                       compiled.portable ? Dims{core} : loaded.cores, std::move(ids[i]), first});
     for (const std::int64_t donated : compiled.signature.donated) {
-      if (std::count(kept.begin(), kept.end(), donated) == 0) args.argument_lists[i][donated]->release();
+      if (std::count(kept.begin(), kept.end(), donated) == 0)
+        args.argument_lists[i][donated]->release();
     }
     for (std::size_t result = 0; result < compiled.results.size(); ++result) {
       args.output_lists[i][result] = new PJRT_Buffer{
           connection, first + result, compiled.results[result], device.memories.at(0), done};
     }
-    if (args.device_complete_events != nullptr) args.device_complete_events[i] = new PJRT_Event{done};
+    if (args.device_complete_events != nullptr)
+      args.device_complete_events[i] = new PJRT_Event{done};
     wait_for_room(device, done);
   }
 }
@@ -112,7 +115,8 @@ void give_program(PJRT_Executable_OptimizedProgram_Args& args) {
 }
 
 void serialize(PJRT_Executable_Serialize_Args& args) {
-  std::string_view hlo = args.executable->compiled->hlo, options = args.executable->compiled->options;
+  std::string_view hlo = args.executable->compiled->hlo,
+                   options = args.executable->compiled->options;
   args.serialized_executable = new PJRT_SerializedExecutable{std::string(kCacheMark)};
   std::string& bytes = args.serialized_executable->bytes;
   wire::encode(bytes, hlo);
@@ -133,7 +137,8 @@ void deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
 
 void bind_getters(PJRT_Api& api) {
   bind(api.PJRT_Executable_Name, [](auto& args) {
-    expose(args.executable->compiled->signature.name, args.executable_name, args.executable_name_size);
+    expose(args.executable->compiled->signature.name, args.executable_name,
+           args.executable_name_size);
   });
   bind(api.PJRT_Executable_NumReplicas,
        [](auto& args) { args.num_replicas = args.executable->compiled->replicas; });
@@ -165,10 +170,13 @@ void bind_getters(PJRT_Api& api) {
     expose(args.executable->local_devices, args.addressable_devices, args.num_addressable_devices);
   });
   bind(api.PJRT_LoadedExecutable_GetDeviceAssignment, [](auto& args) {
-    auto* held = new PJRT_DeviceAssignmentSerialized{args.executable->compiled->serialized_assignment()};
+    auto* held =
+        new PJRT_DeviceAssignmentSerialized{args.executable->compiled->serialized_assignment()};
     expose(held->bytes, args.serialized_bytes, args.serialized_bytes_size);
     args.serialized_device_assignment = held;
-    args.serialized_device_assignment_deleter = [](PJRT_DeviceAssignmentSerialized* old) { delete old; };
+    args.serialized_device_assignment_deleter = [](PJRT_DeviceAssignmentSerialized* old) {
+      delete old;
+    };
   });
 }
 
@@ -177,9 +185,9 @@ void bind_getters(PJRT_Api& api) {
 void bind_executables(PJRT_Api& api) {
   bind(api.PJRT_Client_Compile, [](auto& args) {
     const PJRT_Program& program = *args.program;
-    args.executable = load(args.client, {program.format, program.format_size},
-                           {program.code, program.code_size},
-                           {args.compile_options, args.compile_options_size});
+    args.executable =
+        load(args.client, {program.format, program.format_size}, {program.code, program.code_size},
+             {args.compile_options, args.compile_options_size});
   });
   bind(api.PJRT_LoadedExecutable_Execute, [](auto& args) { execute(args); });
   bind(api.PJRT_LoadedExecutable_GetExecutable,

@@ -71,7 +71,8 @@ void exception(Event& event) {
 
 void obstacle(Event& event) {
   const Json& json = event.json;
-  if (!event.trace.obstacle) event.trace.obstacle = {json.at("code"), json.at("message"), json.at("fix")};
+  if (!event.trace.obstacle)
+    event.trace.obstacle = {json.at("code"), json.at("message"), json.at("fix")};
 }
 
 const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
@@ -82,9 +83,13 @@ const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
        event.trace.processes[event.json.at("pid")].status = event.json.at("status");
      }},
     {"finish",
-     [](Event& event) { event.on_each_core([](CoreTrace& core) { core.life = Life::kFinished; }); }},
+     [](Event& event) {
+       event.on_each_core([](CoreTrace& core) { core.life = Life::kFinished; });
+     }},
     {"framework",
-     [](Event& event) { event.trace.frameworks[event.json.at("name")] = event.json.at("version"); }},
+     [](Event& event) {
+       event.trace.frameworks[event.json.at("name")] = event.json.at("version");
+     }},
     {"obstacle", obstacle},
     {"pass-begin", pass_length},
     {"pass-end", pass_end},
@@ -104,7 +109,8 @@ std::int64_t batches_to_skip(std::int64_t fewest, std::int64_t done, std::int64_
   return period < 1 ? 0 : std::max<std::int64_t>(fewest - done - kTailBatches, 0) / period * period;
 }
 
-std::int64_t take_note(Trace& trace, const Sender& sender, std::string_view text, bool after_guess) {
+std::int64_t take_note(Trace& trace, const Sender& sender, std::string_view text,
+                       bool after_guess) {
   const Json json = Json::parse(text);
   Event event{trace, sender, json, {}, after_guess};
   const Json device = json.value("device", Json());

@@ -19,7 +19,8 @@ void Peer::send(const wire::Reply& reply) {
 
 void Peer::flush() {
   while (sent_ < outbox_.size()) {
-    const ssize_t size = ::send(socket_.get(), &outbox_[sent_], outbox_.size() - sent_, MSG_NOSIGNAL);
+    const ssize_t size =
+        ::send(socket_.get(), &outbox_[sent_], outbox_.size() - sent_, MSG_NOSIGNAL);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (size < 0) break;
     sent_ += size;

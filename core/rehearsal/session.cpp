@@ -26,7 +26,8 @@ std::vector<wire::ArrayType> types_of(const std::vector<hlo::ShapePtr>& shapes) 
 Session::Session(const std::filesystem::path& socket, Target target, const device::Context& context)
     : target_(std::move(target)),
       uploads_(socket.parent_path()),
-      machine_(target_.cores(), context, [this](const Dims& group) { trace_.record_collective(group); }),
+      machine_(target_.cores(), context,
+               [this](const Dims& group) { trace_.record_collective(group); }),
       server_(socket, {[this](const PeerPtr& peer, const wire::Request& request) {
                          // After an obstacle, buffers may be missing; the script just waits.
                          if (trace_.obstacle) return;
@@ -40,7 +41,8 @@ void Session::serve(std::chrono::milliseconds duration) {
   const auto deadline = std::chrono::steady_clock::now() + duration;
   for (auto left = duration; left > 0ms && !trace_.obstacle;) {
     const bool moved = step(busy_ ? 0ms : left);
-    left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
     if (!moved) return;
   }
 }
@@ -71,7 +73,8 @@ void Session::answer_readers() {
   std::erase_if(readers_, [&](const Reader& reader) {
     if (reader.slot->value == nullptr) return false;
     const device::Array array = machine_.context().read(*reader.slot->value);
-    reader.peer->reply(reader.ticket, {reinterpret_cast<const char*>(array.data()), array.bytes().size()});
+    reader.peer->reply(reader.ticket,
+                       {reinterpret_cast<const char*>(array.data()), array.bytes().size()});
     return true;
   });
 }
@@ -175,7 +178,8 @@ void Session::handle(const PeerPtr& peer, const wire::Execute& request) {
   }
   // torch_xla chains collectives, so a launch runs the first few of those traced in this step.
   launch.on_arrival = [&core, sites = core.traced, fallback = core.last_seen](std::size_t number) {
-    core.waiting_at = sites.empty() ? Site{fallback, {}} : sites[std::min(number, sites.size() - 1)];
+    core.waiting_at =
+        sites.empty() ? Site{fallback, {}} : sites[std::min(number, sites.size() - 1)];
     ++core.arrivals[core.waiting_at.location];
   };
   launch.on_done = [peer, ticket = request.ticket] { peer->reply(ticket); };

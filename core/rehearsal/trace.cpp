@@ -8,7 +8,8 @@ namespace {
 constexpr std::size_t kMostCrossings = 64;
 
 Obstacle obstacle_for(Fault fault, const std::string& message) {
-  const std::string report = "this is a limit of tpuready, not a fault of the script: please report it";
+  const std::string report =
+      "this is a limit of tpuready, not a fault of the script: please report it";
   switch (fault) {
     case Fault::kUnreadableProgram:
       return {"unreadable-program", "a program from the framework could not be read: " + message,

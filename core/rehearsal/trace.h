@@ -54,19 +54,19 @@ struct CoreTrace {
 };
 
 struct Exception {
-  Dims cores;  // Empty for a process that holds none.
+  Dims cores;                      // Empty for a process that holds none.
   std::vector<std::string> types;  // Its classes, the most derived first, then its causes'.
   std::string message, traceback;
   Location location;
-  bool is_echo = false;         // A launcher repeating a rank's failure.
-  bool tests_magnitude = false; // An assert or a raise that compares with < or >.
+  bool is_echo = false;          // A launcher repeating a rank's failure.
+  bool tests_magnitude = false;  // An assert or a raise that compares with < or >.
   bool after_guess = false;
 };
 
 // A process that held cores, or that failed.
 struct Process {
   Dims cores;
-  bool left_early = false;  // It went while a rank's function was running.
+  bool left_early = false;             // It went while a rank's function was running.
   std::optional<std::int64_t> status;  // As Python gives it: negative for a signal.
   std::string refused_call;            // If its last PJRT call was one that the plugin lacks.
 };
@@ -89,7 +89,7 @@ struct Trace {
 
   std::map<PassKey, std::int64_t> skip_plans;
   std::int64_t skipped_batches = 0;  // Over all cores.
-  bool validated = false;  // A pass without updates has ended, after one with them.
+  bool validated = false;            // A pass without updates has ended, after one with them.
   std::optional<PassKey> newest_pass;
   Location first_device_work;
 

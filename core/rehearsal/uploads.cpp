@@ -10,7 +10,8 @@ namespace tpuready::rehearsal {
 device::ValuePtr Uploads::accept(const wire::Upload& upload) {
   const auto shape = hlo::array_shape(hlo::type_numbered(upload.array.type), upload.array.dims);
   if (upload.spill_file.empty()) {
-    return known(device::Array::copy_of(shape, std::as_bytes(std::span(upload.bytes))), upload.content);
+    return known(device::Array::copy_of(shape, std::as_bytes(std::span(upload.bytes))),
+                 upload.content);
   }
   if (mapped_.size() > sweep_at_) {
     std::erase_if(mapped_, [](const auto& entry) { return entry.second.expired(); });

@@ -23,7 +23,9 @@ Findings find_idle_cores(const Evidence& evidence) {
   const Trace& trace = evidence.trace;
   const std::size_t used = trace.used_cores.size(), available = trace.cores.size();
   if (used == 0) {
-    return {{"tpu-unused", "fallback", Weight::kError,
+    return {{"tpu-unused",
+             "fallback",
+             Weight::kError,
              "the script ran to its end without running anything on the TPU",
              "in torch_xla, move the model and batches to torch_xla.device(); in JAX, do not set "
              "JAX_PLATFORMS to cpu",
@@ -39,8 +41,9 @@ Findings find_idle_cores(const Evidence& evidence) {
 Findings find_unseen(const Evidence& evidence) {
   if (!evidence.ending.out_of_time) return {};
   const Trace& trace = evidence.trace;
-  std::string message = fmt::format("the time budget of {:g} s ran out before the script ended\nnot seen: {}",
-                                    evidence.ending.budget, what_was_not_seen(evidence));
+  std::string message =
+      fmt::format("the time budget of {:g} s ran out before the script ended\nnot seen: {}",
+                  evidence.ending.budget, what_was_not_seen(evidence));
   if (trace.newest_pass) {
     message += fmt::format("\nit had reached pass {} of the loop at {}", trace.newest_pass->round,
                            name_line(trace.newest_pass->loop));

@@ -18,36 +18,61 @@ struct Excuse {
 };
 
 const std::array<Excuse, 8> kExcuses = {{
-    {"unsupported", "setup", "the script asked for something that the virtual TPU lacks",
+    {"unsupported",
+     "setup",
+     "the script asked for something that the virtual TPU lacks",
      "this is a limit of tpuready, not a fault of the script: please report it",
-     {}, {wire::kOwnErrorMark}},
-    {"disk-full", "setup", "the disk that holds tpuready's scratch folder is full",
+     {},
+     {wire::kOwnErrorMark}},
+    {"disk-full",
+     "setup",
+     "the disk that holds tpuready's scratch folder is full",
      "free some space, or point TMPDIR at a larger disk, and check again",
-     {}, {"No space left on device", "Disk quota exceeded"}},
-    {"remote-write-refused", "setup", "the script failed after tpuready had refused a remote write",
+     {},
+     {"No space left on device", "Disk quota exceeded"}},
+    {"remote-write-refused",
+     "setup",
+     "the script failed after tpuready had refused a remote write",
      "turn that upload off for the rehearsal, and check again",
-     {}, {}},
-    {"missing-module", "import", "this environment lacks a module that the script imports",
+     {},
+     {}},
+    {"missing-module",
+     "import",
+     "this environment lacks a module that the script imports",
      "install it beside tpuready, as it is on the TPU's machine, and check again",
-     {"ModuleNotFoundError"}, {}},
-    {"broken-import", "import", "a compiled module does not load in this environment",
+     {"ModuleNotFoundError"},
+     {}},
+    {"broken-import",
+     "import",
+     "a compiled module does not load in this environment",
      "install versions that belong together, and check again",
-     {}, {"undefined symbol", "cannot open shared object file"}},
-    {"out-of-memory-here", "host-memory", "this machine ran out of memory",
+     {},
+     {"undefined symbol", "cannot open shared object file"}},
+    {"out-of-memory-here",
+     "host-memory",
+     "this machine ran out of memory",
      "check on a machine with more memory; a TPU's host usually has far more",
-     {"MemoryError"}, {"can't allocate memory", "Cannot allocate memory", "killed by signal: Killed",
-                       "out of shared memory"}},
-    {"no-access", "setup", "this machine lacks the network access or credentials that the script needs",
+     {"MemoryError"},
+     {"can't allocate memory", "Cannot allocate memory", "killed by signal: Killed",
+      "out of shared memory"}},
+    {"no-access",
+     "setup",
+     "this machine lacks the network access or credentials that the script needs",
      "log in, or download what it needs beforehand, and check again",
      {"ConnectionError", "ConnectError", "URLError", "HTTPError", "HTTPStatusError", "gaierror",
-      "GatedRepoError", "DefaultCredentialsError", "NoCredentialsError", "PermissionError"}, {}},
-    {"missing-file", "input", "this machine lacks a file that the script opens",
+      "GatedRepoError", "DefaultCredentialsError", "NoCredentialsError", "PermissionError"},
+     {}},
+    {"missing-file",
+     "input",
+     "this machine lacks a file that the script opens",
      "if the TPU's machine will have it, copy it here and check again; if not, correct the path",
-     {"FileNotFoundError"}, {}},
+     {"FileNotFoundError"},
+     {}},
 }};
 
 const Excuse& excuse_named(std::string_view code) {
-  return *std::find_if(kExcuses.begin(), kExcuses.end(), [&](auto& row) { return row.code == code; });
+  return *std::find_if(kExcuses.begin(), kExcuses.end(),
+                       [&](auto& row) { return row.code == code; });
 }
 
 // Libraries wrap both of these in errors of their own, so they are not known by their type.
@@ -74,8 +99,9 @@ const Excuse* excuse_for(const Exception& exception, const Ending& ending) {
 }
 
 Finding excused(const Excuse& excuse, const std::string& detail, const Location& location) {
-  return {std::string(excuse.code), std::string(excuse.kind), Weight::kDoubt,
-          fmt::format("{}\n{}", excuse.lack, detail), std::string(excuse.fix), location};
+  return {std::string(excuse.code), std::string(excuse.kind),
+          Weight::kDoubt,           fmt::format("{}\n{}", excuse.lack, detail),
+          std::string(excuse.fix),  location};
 }
 
 std::string subject(const Dims& cores, const Trace& trace) {
@@ -85,9 +111,11 @@ std::string subject(const Dims& cores, const Trace& trace) {
 
 std::string waits_of_the_rest(const Evidence& evidence, const Dims& failed) {
   Dims rest = stuck_cores(evidence);
-  std::erase_if(rest, [&](auto core) { return std::count(failed.begin(), failed.end(), core) > 0; });
+  std::erase_if(rest,
+                [&](auto core) { return std::count(failed.begin(), failed.end(), core) > 0; });
   std::string lines;
-  for (const std::string& wait : describe_waits(evidence, rest)) lines += "\n" + wait + ", for ever";
+  for (const std::string& wait : describe_waits(evidence, rest))
+    lines += "\n" + wait + ", for ever";
   return lines;
 }
 
@@ -95,20 +123,27 @@ Finding from_exception(const Evidence& evidence, const Exception& exception, con
   const std::string type = exception.types.empty() ? "an exception" : exception.types[0];
   const std::string text = exception.message.empty() ? type : type + ": " + exception.message;
   const std::string headline = subject(exception.cores, evidence.trace) + " raised " + text;
-  Finding finding{"exception", "abort", Weight::kError, headline + waits_of_the_rest(evidence, failed),
-                  "correct the error at this line", exception.location};
+  Finding finding{"exception",
+                  "abort",
+                  Weight::kError,
+                  headline + waits_of_the_rest(evidence, failed),
+                  "correct the error at this line",
+                  exception.location};
   const std::vector<rehearsal::CoreTrace>& cores = evidence.trace.cores;
-  const auto ranks = std::count_if(cores.begin(), cores.end(), [](auto& core) { return core.in_rank; });
+  const auto ranks =
+      std::count_if(cores.begin(), cores.end(), [](auto& core) { return core.in_rank; });
   if (const Excuse* excuse = excuse_for(exception, evidence.ending)) {
     finding = excused(*excuse, headline, exception.location);
   } else if (exception.after_guess && exception.tests_magnitude) {
     finding.code = "made-up-value";
     finding.weight = Weight::kDoubt;
     finding.message = "the script stopped at a test of a number that may be made up\n" + headline;
-    finding.fix = "a rehearsal's losses and metrics are not real: turn this test off, and check again";
+    finding.fix =
+        "a rehearsal's losses and metrics are not real: turn this test off, and check again";
   } else if (!exception.cores.empty() && std::ssize(failed) < ranks && is_at_rest(evidence)) {
     finding.code = "crash-on-some-cores";
-    finding.fix = "correct the error at this line: look for what differs between these cores and the rest";
+    finding.fix =
+        "correct the error at this line: look for what differs between these cores and the rest";
   } else if (std::count(exception.types.begin(), exception.types.end(), "ImportError") > 0) {
     finding.kind = "import";
   }
@@ -134,13 +169,15 @@ Findings from_exceptions(const Evidence& evidence, bool echoes) {
     }
     Dims cores = device::joined(same->cores, exception.cores);
     // The lowest core's message, whichever came first, so that the report is the same each time.
-    if (!exception.cores.empty() && exception.cores[0] == *std::min_element(cores.begin(), cores.end())) {
+    if (!exception.cores.empty() &&
+        exception.cores[0] == *std::min_element(cores.begin(), cores.end())) {
       *same = exception;
     }
     same->cores = std::move(cores);
   }
   Findings findings;
-  for (const Exception& exception : distinct) findings.push_back(from_exception(evidence, exception, failed));
+  for (const Exception& exception : distinct)
+    findings.push_back(from_exception(evidence, exception, failed));
   return findings;
 }
 
@@ -152,15 +189,19 @@ Finding from_death(const Evidence& evidence, const rehearsal::Process& process, 
                  : fmt::format("{} exited with status {}", who, status);
   if (const Excuse* excuse = excuse_for(evidence.ending)) return excused(*excuse, what, location);
   if (status == -SIGKILL) {
-    return excused(excuse_named("out-of-memory-here"), what + ", most likely for that reason", location);
+    return excused(excuse_named("out-of-memory-here"), what + ", most likely for that reason",
+                   location);
   }
   if (status < 0 && !process.refused_call.empty()) {
     return excused(excuse_named("unsupported"), what + " after: " + process.refused_call, location);
   }
   const bool is_rank = process.left_early;
-  Finding finding{is_rank ? "crash-on-some-cores" : (status < 0 ? "crash" : "exit-status"), "abort",
-                  Weight::kError, what + waits_of_the_rest(evidence, process.cores),
-                  "the script's last output, above, should say why", std::move(location)};
+  Finding finding{is_rank ? "crash-on-some-cores" : (status < 0 ? "crash" : "exit-status"),
+                  "abort",
+                  Weight::kError,
+                  what + waits_of_the_rest(evidence, process.cores),
+                  "the script's last output, above, should say why",
+                  std::move(location)};
   finding.after_guess = evidence.machine.context().guesses > 0;
   return finding;
 }
@@ -180,7 +221,8 @@ Findings find_crashes(const Evidence& evidence) {
   }
   // A rank may also die before it has opened the TPU, which only the launcher sees.
   for (const auto& [pid, process] : trace.processes) {
-    if (process.status == -SIGKILL && !trace.exceptions.empty()) return {from_death(evidence, process, {})};
+    if (process.status == -SIGKILL && !trace.exceptions.empty())
+      return {from_death(evidence, process, {})};
   }
   findings = from_exceptions(evidence, true);
   if (!findings.empty() || evidence.ending.status.value_or(0) == 0) return findings;

@@ -23,7 +23,8 @@ std::string describe_all(const Evidence& evidence, const Dims& stuck) {
     if (has_ended(evidence, core)) ended.push_back(core);
   }
   if (!ended.empty()) {
-    lines.push_back(fmt::format("{} {} finished", name_cores(ended), by_number(ended, "has", "have")));
+    lines.push_back(
+        fmt::format("{} {} finished", name_cores(ended), by_number(ended, "has", "have")));
   }
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
@@ -56,11 +57,14 @@ std::optional<Finding> uneven_batches(const Evidence& evidence, const Dims& stuc
       if (count != fewest->first) waiting.insert(waiting.end(), members.begin(), members.end());
     }
     return Finding{
-        "uneven-batches", "hang", Weight::kError,
+        "uneven-batches",
+        "hang",
+        Weight::kError,
         fmt::format("{} would wait forever in epoch {}\n{}, so a collective never completes\n{}",
                     name_cores(waiting), site.pass->round, fmt::join(counts, " and "),
                     describe_all(evidence, stuck)),
-        "give every core the same number of batches: shard with DistributedSampler instead of by hand",
+        "give every core the same number of batches: shard with DistributedSampler instead of by "
+        "hand",
         site.location};
   }
   return std::nullopt;
@@ -127,7 +131,8 @@ Dims stuck_cores(const Evidence& evidence) {
   Dims stuck;
   for (std::int64_t core = 0; core < count; ++core) {
     const bool alive = evidence.trace.cores[core].pid != 0;
-    if (alive && !can_move[core] && evidence.machine.arrival(core) != nullptr) stuck.push_back(core);
+    if (alive && !can_move[core] && evidence.machine.arrival(core) != nullptr)
+      stuck.push_back(core);
   }
   return stuck;
 }
@@ -136,14 +141,16 @@ std::vector<std::string> describe_waits(const Evidence& evidence, const Dims& co
   std::map<std::string, Dims> by_place;
   std::vector<std::string> places;
   for (const std::int64_t core : cores) {
-    const std::string place = fmt::format("{} at {}", evidence.machine.arrival(core)->describe(),
-                                          name_line(evidence.trace.cores[core].waiting_at.location));
+    const std::string place =
+        fmt::format("{} at {}", evidence.machine.arrival(core)->describe(),
+                    name_line(evidence.trace.cores[core].waiting_at.location));
     if (by_place[place].empty()) places.push_back(place);
     by_place[place].push_back(core);
   }
   for (std::string& place : places) {
     const Dims& members = by_place[place];
-    place = fmt::format("{} {} in the {}", name_cores(members), by_number(members, "waits", "wait"), place);
+    place = fmt::format("{} {} in the {}", name_cores(members), by_number(members, "waits", "wait"),
+                        place);
   }
   return places;
 }
@@ -153,11 +160,14 @@ Findings find_deadlock(const Evidence& evidence) {
   if (stuck.empty()) return {};
   if (auto finding = uneven_batches(evidence, stuck)) return {*finding};
 
-  Finding finding{"deadlock", "hang", Weight::kError,
-                  fmt::format("{} would wait forever\n{}", name_cores(stuck), describe_all(evidence, stuck)),
-                  "every core must run the same collectives, in the same order and with the same "
-                  "shapes: move this one out of any branch or loop that differs between cores",
-                  odd_line(evidence.trace, stuck)};
+  Finding finding{
+      "deadlock",
+      "hang",
+      Weight::kError,
+      fmt::format("{} would wait forever\n{}", name_cores(stuck), describe_all(evidence, stuck)),
+      "every core must run the same collectives, in the same order and with the same "
+      "shapes: move this one out of any branch or loop that differs between cores",
+      odd_line(evidence.trace, stuck)};
   if (const auto slip = first_slip(evidence.trace)) {
     finding.location = slip->second;
     finding.message += fmt::format("\nthe cores fell out of step at {}, a collective of {} alone",

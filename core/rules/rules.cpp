@@ -9,7 +9,12 @@ Findings judge(const Evidence& evidence) {
   if (trace.obstacle) {
     const auto& [code, message, fix] = *trace.obstacle;
     const bool refused = code == "refused-program";
-    return {{code, refused ? "abort" : "setup", refused ? Weight::kError : Weight::kDoubt, message, fix, {}}};
+    return {{code,
+             refused ? "abort" : "setup",
+             refused ? Weight::kError : Weight::kDoubt,
+             message,
+             fix,
+             {}}};
   }
   // A crash explains the waits that follow it, and either explains the cores that did nothing.
   for (const auto rule : {find_crashes, find_deadlock, find_unseen}) {

@@ -44,7 +44,8 @@ Request blank_request(std::size_t index) {
   if constexpr (kIndex == std::variant_size_v<Request>) {
     fail(Fault::kInternal, "a message from the plugin has no known type");
   } else {
-    return index == kIndex ? Request(std::in_place_index<kIndex>) : blank_request<kIndex + 1>(index);
+    return index == kIndex ? Request(std::in_place_index<kIndex>)
+                           : blank_request<kIndex + 1>(index);
   }
 }
 

@@ -70,7 +70,9 @@ class Report:
     @staticmethod
     def of_error(error: TpureadyError) -> "Report":
         location = Location.near_here(*error.line) if error.line else None
-        cause = Finding(error.code, error.kind, "error", error.message, error.fix, location, "", True)
+        cause = Finding(
+            error.code, error.kind, "error", error.message, error.fix, location, "", True
+        )
         return Report([cause])
 
     @property

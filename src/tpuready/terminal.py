@@ -34,7 +34,9 @@ def print_report(report: Report, stream: TextIO) -> None:
             console.print()
     if report.runs:
         used = f"{report.activity.cores_used} of {report.cores} cores"
-        console.print(_styled(report.verdict, _STYLES[report.verdict], f": {used}, {report.target}"))
+        console.print(
+            _styled(report.verdict, _STYLES[report.verdict], f": {used}, {report.target}")
+        )
         for label, text in _summary(report):
             console.print(_styled(f"  {label:<10}", "dim", text))
 

@@ -116,7 +116,11 @@ def test_a_program_that_cannot_be_read(project):
     [
         ("4k", USES_THE_TPU, "no-scratch"),
         ("2m", "open('model.bin', 'wb').write(bytes(9 << 20))", "disk-full"),
-        ("2m", "import jax, numpy\nprint(jax.device_put(numpy.ones(9 << 20)).sum())", "machine-limit"),
+        (
+            "2m",
+            "import jax, numpy\nprint(jax.device_put(numpy.ones(9 << 20)).sum())",
+            "machine-limit",
+        ),
     ],
     ids=["at-the-start", "on-a-save", "on-an-upload"],
 )

@@ -60,6 +60,7 @@ def test_an_exception_in_a_loaders_worker(project):
             pass
         """)
     finding = project.check(script, "--tpu", "v5e-1").only_finding("fails", "exception")
+    assert finding["message"].startswith("core 0 raised ZeroDivisionError: division by zero\n")
     assert "end the epoch early" in finding["message"]
 
 

@@ -41,20 +41,23 @@ def test_shard_map_and_sharded_jit_are_exact(project):
         host = np.arange(16 * 8, dtype=np.float32).reshape(16, 8)
         x = jax.device_put(host, NamedSharding(mesh, P("a", "b")))
 
-        def mapped(function, out):
-            return jax.jit(jax.shard_map(function, mesh=mesh, in_specs=P("a", "b"), out_specs=out))(x)
+        def mapped(function, out=P("a", "b")):
+            return jax.shard_map(function, mesh=mesh, in_specs=P("a", "b"), out_specs=out)(x)
+
+        def jitted(function, out):
+            return jax.jit(function, out_shardings=NamedSharding(mesh, out))(x)
 
         blocks = host.reshape(4, 4, 8)
         ring = [(i, (i + 1) % 4) for i in range(4)]
         for result, expected in [
             (mapped(lambda v: jax.lax.psum(v, "a"), P(None, "b")), blocks.sum(0)),
-            (mapped(lambda v: jax.lax.psum_scatter(v, "a", tiled=True), P("a", "b")), blocks.sum(0)),
-            (mapped(lambda v: jax.lax.all_gather(v, "a", tiled=True), P("a", "b")), np.tile(host, (4, 1))),
-            (mapped(lambda v: jax.lax.ppermute(v, "a", ring), P("a", "b")), np.roll(host, 4, 0)),
+            (mapped(lambda v: jax.lax.psum_scatter(v, "a", tiled=True)), blocks.sum(0)),
+            (mapped(lambda v: jax.lax.all_gather(v, "a", tiled=True)), np.tile(host, (4, 1))),
+            (mapped(lambda v: jax.lax.ppermute(v, "a", ring)), np.roll(host, 4, 0)),
             (mapped(lambda v: jax.lax.all_to_all(v, "b", 0, 1, tiled=True), P(("a", "b"))), host),
             (jax.jit(lambda v: v @ v.T)(x), host @ host.T),
-            (jax.jit(lambda v: v.T.sum(1), out_shardings=NamedSharding(mesh, P("a")))(x), host.sum(0)),
-            (jax.jit(lambda v: v, out_shardings=NamedSharding(mesh, P("b", "a")))(x), host),
+            (jitted(lambda v: v.T.sum(1), P("a")), host.sum(0)),
+            (jitted(lambda v: v, P("b", "a")), host),
             (jax.device_put(x[0], jax.devices()[5]) + 1, host[0] + 1),
             (jnp.asarray(host.T[::2]), host.T[::2]),
         ]:
@@ -127,8 +130,8 @@ def test_a_second_process_cannot_take_the_chips(project):
         """
         import subprocess, sys, jax.numpy as jnp
         jnp.ones(2).sum().item()
-        child = subprocess.run([sys.executable, "-c", "import jax; jax.devices()"], capture_output=True)
-        assert b"already in use" in child.stderr
+        command = [sys.executable, "-c", "import jax; jax.devices()"]
+        assert b"already in use" in subprocess.run(command, capture_output=True).stderr
         """,
         "--tpu",
         "v5e-1",

@@ -1,7 +1,7 @@
 """Runs HLO text on the virtual TPU and on XLA's CPU backend, from one JAX process.
 
-conftest.py starts it under `tpuready check`, so programs take the whole way: plugin, socket, parser,
-evaluator. Requests and answers are pickles over the loopback port on the command line.
+conftest.py starts it under `tpuready check`, so programs take the whole way: plugin, socket,
+parser, evaluator. Requests and answers are pickles over the loopback port on the command line.
 """
 
 import re

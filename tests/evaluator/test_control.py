@@ -112,7 +112,9 @@ def test_collectives(oracle, opcode, rng, size, name, axis, reduction):
         attributes = [f"source_target_pairs={listed(map(listed, pairs))}"]
     elif opcode != "all-reduce":
         attributes.append(f"dimensions={listed([axis])}")
-        result[axis] = int(dims[axis] * {"all-gather": size, "reduce-scatter": 1 / size}.get(opcode, 1))
+        result[axis] = int(
+            dims[axis] * {"all-gather": size, "reduce-scatter": 1 / size}.get(opcode, 1)
+        )
     reduces = "reduce" in opcode
     attributes += ["to_apply=reducer"] * reduces
     copies = [small_array(rng, name, dims) for _ in range(8)]

@@ -30,11 +30,11 @@ TYPES = {"signed": SIGNED, "unsigned": UNSIGNED, "float": FLOATS, "complex": COM
 TABLE = {op["name"]: op for op in json.loads(_core.op_table()) if op["role"] == "elementwise"}
 
 EXACT_UNARY = """abs ceil count-leading-zeros floor imag is-finite negate not popcnt real
-    round-nearest-afz round-nearest-even sign""".split()  # noqa: SIM905
+    round-nearest-afz round-nearest-even sign""".split()
 ROUNDED_UNARY = """cbrt cosine erf exponential
-    exponential-minus-one log log-plus-one logistic rsqrt sine sqrt tan tanh""".split()  # noqa: SIM905
+    exponential-minus-one log log-plus-one logistic rsqrt sine sqrt tan tanh""".split()
 EXACT_BINARY = """add and complex maximum minimum or remainder shift-left shift-right-arithmetic
-    shift-right-logical subtract xor""".split()  # noqa: SIM905
+    shift-right-logical subtract xor""".split()
 ROUNDED_BINARY = ["atan2", "divide", "multiply", "power"]
 OTHERS = ["bitcast-convert", "clamp", "compare", "convert", "map", "reduce-precision", "select"]
 
@@ -127,7 +127,11 @@ def test_select(oracle, rng, name):
 
 
 @settings(max_examples=15)
-@given(rng=generators, source=st.sampled_from(["u16", "bf16", "s32", "f32", "f64"]), target=st.sampled_from(UNSIGNED))
+@given(
+    rng=generators,
+    source=st.sampled_from(["u16", "bf16", "s32", "f32", "f64"]),
+    target=st.sampled_from(UNSIGNED),
+)
 def test_bitcast(oracle, rng, source, target):
     sizes = [np.dtype(DTYPES[name]).itemsize for name in (source, target)]
     dims = [[5] + ([other // own] if other > own else []) for own, other in (sizes, sizes[::-1])]

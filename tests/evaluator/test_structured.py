@@ -162,7 +162,11 @@ def indexing(draw, rng):
     batch_dims = [dims[axis] for axis in batch] + draw(dimensions(max_rank=2, min_size=1))
     vector = rng.integers(len(batch_dims) + 1)
     implicit = len(index_map) == 1 and vector == len(batch_dims) and draw(st.booleans())
-    index_dims = [*batch_dims[:vector], *([] if implicit else [len(index_map)]), *batch_dims[vector:]]
+    index_dims = [
+        *batch_dims[:vector],
+        *([] if implicit else [len(index_map)]),
+        *batch_dims[vector:],
+    ]
     indices = np.array(rng.integers(-1, 5, index_dims), np.int32)
     index_batch = [axis + (axis >= vector) for axis in range(len(batch))]
 

@@ -65,7 +65,8 @@ Dims positions_in(const Array& operand, const Array& indices, const hlo::Shape& 
     for (std::size_t i = 0; i < numbers.index_map.size(); ++i) {
       const std::int64_t axis = numbers.index_map[i];
       const Real start = starts.at(first + i * vector_stride);
-      const Real clamped = std::min<Real>(std::max(0.0, start), operand.dims().at(axis) - window[axis]);
+      const Real clamped =
+          std::min<Real>(std::max(0.0, start), operand.dims().at(axis) - window[axis]);
       inside &= clamped == start;
       there += static_cast<Signed>(clamped) * operand_strides[axis];
     }

@@ -16,7 +16,8 @@ Arrays broadcast(const Instruction& instruction, Inputs inputs) {
   const Dims strides = inputs[0].placement().strides;
   Placement from{0, Dims(instruction.shape->rank())};
   for (std::size_t axis = 0; axis < strides.size(); ++axis) {
-    if (inputs[0].dims()[axis] != 1) from.strides.at(instruction.dimensions.at(axis)) = strides[axis];
+    if (inputs[0].dims()[axis] != 1)
+      from.strides.at(instruction.dimensions.at(axis)) = strides[axis];
   }
   return {view_of(inputs[0], from, instruction.shape->dims)};
 }
@@ -68,7 +69,8 @@ Placement window_at(const Array& array, const Dims& window, Inputs starts) {
     const std::int64_t room = array.dims()[axis] - window[axis];
     require(room >= 0, "a dynamic slice is larger than its operand");
     const Real start = std::max(0.0, load_all<Real>(starts[axis]).at(0));
-    placement.offset += (start < room ? static_cast<Signed>(start) : room) * placement.strides[axis];
+    placement.offset +=
+        (start < room ? static_cast<Signed>(start) : room) * placement.strides[axis];
   }
   return placement;
 }

@@ -38,7 +38,8 @@ Arrays reduce(const Instruction& instruction, Inputs inputs) {
   std::int64_t rows = extent(inputs[0], instruction.dimensions);
   Arrays tables;
   for (const Array& input : inputs.first(count)) {
-    tables.push_back(reshaped(transposed(input, joined(instruction.dimensions, kept)), {rows, width}));
+    tables.push_back(
+        reshaped(transposed(input, joined(instruction.dimensions, kept)), {rows, width}));
   }
   Arrays totals = filled_like(inputs.last(count), {1, width});
   for (; rows > 0; rows /= 2) {

@@ -19,10 +19,9 @@ std::vector<Op> make_table() {
   };
   add(Role::kCollective,
       {"all-gather", "all-reduce", "all-to-all", "collective-permute", "reduce-scatter"});
-  add(Role::kControl,
-      {"add-dependency", "after-all", "call", "conditional", "constant", "copy",
-       "get-tuple-element", "opt-barrier", "parameter", "partition-id", "replica-id", "tuple",
-       "while"});
+  add(Role::kControl, {"add-dependency", "after-all", "call", "conditional", "constant", "copy",
+                       "get-tuple-element", "opt-barrier", "parameter", "partition-id",
+                       "replica-id", "tuple", "while"});
   add(Role::kPlaceholder,
       {"batch-norm-grad", "batch-norm-inference", "batch-norm-training", "cholesky", "convolution",
        "custom-call", "fft", "ragged-dot", "recv", "recv-done", "rng", "rng-bit-generator",
@@ -95,7 +94,8 @@ bool is_elementwise(const hlo::Computation& computation) {
     }
     std::vector<hlo::ShapePtr> operands;
     operands.reserve(instruction.operands.size());
-    for (const auto at : instruction.operands) operands.push_back(computation.instructions[at].shape);
+    for (const auto at : instruction.operands)
+      operands.push_back(computation.instructions[at].shape);
     if (op_named(instruction.opcode).role != Role::kElementwise ||
         !can_compute(instruction, operands)) {
       return false;

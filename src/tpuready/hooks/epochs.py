@@ -55,7 +55,9 @@ class _Pass:
         self._key = {"loop": consumer.loop, "round": worker.rounds[loop]}
         self._batches = _length(iterator)
         self._may_skip = settings().shorten and consumer.is_users_loop and self._batches >= 0
-        self._head = _UPDATES_IN_FIRST_PASS if worker.rounds[loop] == 1 else _UPDATES_IN_LATER_PASSES
+        self._head = (
+            _UPDATES_IN_FIRST_PASS if worker.rounds[loop] == 1 else _UPDATES_IN_LATER_PASSES
+        )
         self._updates_before = self._updates_seen = worker.updates
         self._updated_after: list[int] = []
         self._outer = worker.open_pass

@@ -1,6 +1,7 @@
 """Reports exceptions and deaths to tpuready, which shows each once."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from types import FrameType, TracebackType
@@ -44,19 +45,23 @@ def report_exception(error: BaseException, *, is_echo: bool = False, remark: str
     except Exception:
         message = ""
     location = first_users_line(reversed(frames))
-    # A loader's worker sends its traceback along as text.
-    if inner := users_lines_in(message):
-        location = inner[-1]
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        location = {"file": error.filename, "line": error.lineno}
-
     first_users = next((i for i, (frame, _) in enumerate(frames) if is_users_frame(frame)), 0)
     shown = [pair for pair in frames[first_users:] if not is_own_file(pair[0].f_code.co_filename)]
+    stack = "".join(traceback.StackSummary.extract(iter(shown)).format())
+
+    # A loader's worker sends its traceback along inside the message.
+    if relayed := re.search(
+        r"^Original Traceback.*\n((?:  .*\n)+)[\w.]+:? ?", message, re.MULTILINE
+    ):
+        stack, message = relayed[1], message[relayed.end() :]
+        location = [location, *users_lines_in(stack)][-1]
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        location = {"file": error.filename, "line": error.lineno}
     tell(
         "exception",
         types=_type_names(error),
         message="\n".join(filter(None, [message.strip()[:_LONGEST_TEXT], remark])),
-        traceback="".join(traceback.StackSummary.extract(iter(shown)).format())[-_LONGEST_TEXT:],
+        traceback=stack[-_LONGEST_TEXT:],
         location=location,
         is_echo=is_echo,
         tests_magnitude=bool(frames) and _tests_magnitude(*frames[-1]),

@@ -1,4 +1,4 @@
-"""Turns each of JAX's MLIR programs into one core's HLO, with XLA's own converter and partitioner."""
+"""Turns JAX's MLIR programs into one core's HLO, with XLA's own converter and partitioner."""
 
 import sys
 import threading

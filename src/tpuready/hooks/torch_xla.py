@@ -105,7 +105,9 @@ def _watch_collectives(xla_model: Any) -> None:
         wrap(native, name)(trace_collective)
 
     @wrap(native, "_xla_step_marker")
-    def _(mark: Callable[..., None], device: str, devices: Any, wait: bool = True, **kw: Any) -> None:
+    def _(
+        mark: Callable[..., None], device: str, devices: Any, wait: bool = True, **kw: Any
+    ) -> None:
         # This waits for the launch and not for the device: it keeps the note behind the launch.
         mark(device, devices, wait=True, **kw)
         tell("step", location=users_line(sys._getframe()))

@@ -6,7 +6,9 @@ from typing import Any
 
 
 class Worker:
-    def __init__(self, device: int | None = None, settle: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, device: int | None = None, settle: Callable[[], None] = lambda: None
+    ) -> None:
         self.device = device
         """None stands for every device of the process."""
         self.settle = settle

@@ -1,0 +1,87 @@
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 20
+
+BIN := .venv/bin
+UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
+CXX_FILES = $(shell find core -name '*.cpp' -o -name '*.h')
+
+export PYTHON
+export TPU_SKIP_MDS_QUERY := 1
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+.PHONY: help install demo test lint tidy test-cpp fuzz test-python bench docs format clean
+.NOTPARALLEL:
+
+help: ## List the targets
+	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
+
+.venv/ready: pyproject.toml scripts/system-packages.sh
+	scripts/system-packages.sh build
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(UV_INSTALL) --python .venv --group build --group frameworks --group test
+	touch $@
+
+# The clients of remote services, TensorFlow among them, stay apart from the frameworks.
+.venv-remote/ready: tests/remote/requirements.txt .venv/ready
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-remote
+	$(UV_INSTALL) --python .venv-remote --requirements $<
+	touch $@
+
+install: .venv/ready ## Build tpuready into .venv, beside the frameworks
+	$(UV_INSTALL) --python .venv --no-build-isolation --reinstall-package tpuready --editable .
+
+build/demo/ready: demo/make_data.py | install
+	$(BIN)/python demo/make_data.py build/demo
+	$(BIN)/python -c "from transformers import AutoModel; from demo.bert import MODEL; AutoModel.from_pretrained(MODEL)"
+	touch $@
+
+demo: install build/demo/ready ## Check two sound scripts, and one that would hang
+	$(BIN)/tpuready check --json build/demo/bert.json demo/bert.py build/demo/comments
+	$(BIN)/tpuready check --json build/demo/densenet.json demo/densenet.py build/demo/flowers
+	$(BIN)/tpuready check --json build/demo/uneven.json demo/uneven.py build/demo/flowers; test $$? = 1
+
+test: lint tidy test-cpp fuzz test-python ## Run every check
+
+build/sanitized/build.ninja: .venv/ready
+	scripts/system-packages.sh test
+	cmake -S . -B build/sanitized -G Ninja -DTPUREADY_TESTS=ON -DCMAKE_CXX_COMPILER=clang++ \
+	  -DCMAKE_CXX_FLAGS="-gline-tables-only -D_GLIBCXX_ASSERTIONS" -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
+	touch $@
+
+lint: install build/sanitized/build.ninja ## Check formatting, lint Python and check its types
+	clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+tidy: build/sanitized/build.ninja ## Lint the C++
+	find core -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/sanitized
+
+test-cpp: build/sanitized/build.ninja ## Run the C++ tests under ASan and UBSan
+	cmake --build build/sanitized --target core_tests
+	ctest --test-dir build/sanitized --output-on-failure
+
+fuzz: build/sanitized/build.ninja ## Fuzz the HLO parser for FUZZ_SECONDS
+	cmake --build build/sanitized --target parser_fuzzer
+	$(BIN)/python scripts/fuzz_seeds.py build/corpus
+	build/sanitized/core/tests/parser_fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
+	  -verbosity=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus
+
+test-python: install .venv-remote/ready build/sanitized/build.ninja ## Run the Python tests
+	$(BIN)/pytest -q
+
+bench: install build/demo/ready ## Measure speed and memory beside XLA's CPU backend
+	scripts/system-packages.sh bench
+	$(BIN)/python bench/run.py
+
+docs: install ## Write docs/ops.md
+	$(BIN)/python scripts/op_table.py > docs/ops.md
+
+format: build/sanitized/build.ninja ## Format all code
+	clang-format -i $(CXX_FILES)
+	$(BIN)/ruff format
+
+clean: ## Remove the builds and the environments
+	rm -rf build .venv .venv-remote
