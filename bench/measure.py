@@ -25,7 +25,7 @@ class TooLarge(Exception):
 
 
 def memory_to_spare() -> int:
-    return int(psutil.virtual_memory().available * 0.85)
+    return int(psutil.virtual_memory().available * 0.8)
 
 
 def _family(process: psutil.Process) -> list[psutil.Process]:

@@ -51,7 +51,7 @@ target_link_libraries(tpuready_pjrt PRIVATE tpuready_common Threads::Threads)
 target_link_options(tpuready_pjrt PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map" "LINKER:-z,nodelete")
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings.cpp)
+nanobind_add_module(_core NOSTRIP NB_SUPPRESS_WARNINGS bindings.cpp)
 target_link_libraries(_core PRIVATE tpuready_rehearsal)
 
 install(TARGETS tpuready_pjrt LIBRARY DESTINATION tpuready/lib)

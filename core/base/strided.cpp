@@ -1,5 +1,6 @@
 #include "base/strided.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace tpuready {
@@ -10,7 +11,7 @@ struct Axis {
 };
 
 template <std::size_t kSize>
-void copy_elements(const Axis& axis, const std::byte* source, std::byte* target) {
+void copy_elements(Axis axis, const std::byte* source, std::byte* target) {
   for (std::int64_t i = 0; i < axis.size; ++i) {
     std::memcpy(target + i * axis.to, source + i * axis.from, kSize);
   }
@@ -27,6 +28,14 @@ void copy_axes(std::span<const Axis> axes, std::int64_t size, const std::byte* s
   }
   if (axis.from == size && axis.to == size) {
     std::memcpy(target, source, axis.size * size);
+    return;
+  }
+  if (axis.from == 0 && axis.to == size) {
+    // A broadcast: each copy doubles what is filled.
+    std::memcpy(target, source, size);
+    for (std::int64_t done = size, all = axis.size * size; done < all; done *= 2) {
+      std::memcpy(target + done, target, std::min(done, all - done));
+    }
     return;
   }
   switch (size) {

@@ -66,7 +66,11 @@ double elements_touched(const Step& step, Shapes operands) {
   }
   for (const hlo::WindowDim& dim : instruction.attributes->window) most *= std::abs(1.0 * dim.size);
   for (const hlo::ShapePtr& operand : operands) most = std::max<double>(most, operand->count);
-  return instruction.opcode == "sort" ? most * std::log2(most + 2) : most;
+  if (instruction.opcode != "sort" || instruction.dimensions.empty()) return most;
+  const auto axis = static_cast<std::size_t>(instruction.dimensions[0]);
+  const double levels =
+      axis < operands[0]->dims.size() ? std::log2(operands[0]->dims[axis] + 2) : 1;
+  return most * levels * levels / 2;
 }
 
 ValuePtr constant_of(const Instruction& instruction) {

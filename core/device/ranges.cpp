@@ -1,6 +1,7 @@
 #include "device/ranges.h"
 
 #include <cmath>
+#include <cstring>
 #include <unordered_map>
 
 #include "device/floats.h"
@@ -304,11 +305,19 @@ Range range_of(const Array& array) {
   const bool small_floats =
       info(array.type()).family == hlo::Family::kFloat && array.count() <= kMostFloatsToScan;
   if (array.count() == 0 || !(small_floats || is_integral(array.type()))) return kUsual;
+  // Broadcasts of a scalar are most of what is asked about, and memcmp finds them fastest.
+  const auto bytes = array.bytes();
+  const std::size_t shifted = bytes.size() - array.shape->element_size();
+  const bool uniform = std::memcmp(bytes.data(), bytes.last(shifted).data(), shifted) == 0;
+  const std::int64_t count = uniform ? 1 : array.count();
+
   Range range{HUGE_VAL, -HUGE_VAL};
-  std::vector<Real> lanes(std::min(kChunk, array.count()));
-  for_each_chunk(array.count(), [&](std::int64_t start, std::size_t size) {
+  std::vector<Real> lanes(std::min(kChunk, count));
+  for_each_chunk(count, [&](std::int64_t start, std::size_t size) {
     load(array, start, std::span(lanes).first(size));
-    for (std::size_t i = 0; i < size; ++i) range = hull(range, {lanes[i], lanes[i]});
+    for (std::size_t i = 0; i < size; ++i) {
+      if (lanes[i] < range.lo || lanes[i] > range.hi) range = hull(range, {lanes[i], lanes[i]});
+    }
   });
   return range.lo <= range.hi ? range : kUsual;
 }
