@@ -110,7 +110,8 @@ ValuePtr evaluate(const Step& step, const std::shared_ptr<const void>& owner, Va
   Lineage lineage;
   std::shared_ptr<Recipe> recipe;
   if (plan(step, operands, budget, lineage)) {
-    recipe = std::make_shared<Recipe>(Recipe{{owner, &step}, std::move(operands), {}});
+    recipe = std::make_shared<Recipe>(Recipe{{owner, &step}, {}, {}});
+    recipe->operands.swap(operands);
   }
   const auto output = [&](std::size_t index) {
     auto value = std::make_shared<Value>();

@@ -120,7 +120,7 @@ Range sum(Range a, Range b) { return {a.lo + b.lo, a.hi + b.hi}; }
 // The starting values are left out: they are identities, such as -inf for a maximum.
 Range reduce(Query in) {
   if (!reducer_adds(in) || in.operands.empty()) return in[in.output];
-  const double terms = in.operands[0]->shape->count / std::max<std::int64_t>(in.shape.count, 1);
+  const double terms = in.operands[0]->shape->count / std::max<double>(in.shape.count, 1);
   return product(in[0], {terms, terms});
 }
 

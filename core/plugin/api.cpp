@@ -9,24 +9,34 @@ namespace {
 constexpr std::size_t kFirstSlot = offsetof(PJRT_Api, PJRT_Error_Destroy);
 constexpr std::size_t kSlots = (PJRT_Api_STRUCT_SIZE - kFirstSlot) / sizeof(void*);
 
-PJRT_Error* error_for(const Completion::Outcome& outcome) {
-  return outcome ? new PJRT_Error{PJRT_Error_Code_FAILED_PRECONDITION, *outcome} : nullptr;
+// For when there is no memory to make another. It is never destroyed.
+PJRT_Error last_resort{PJRT_Error_Code_RESOURCE_EXHAUSTED, "out of memory"};
+
+PJRT_Error* make_error(PJRT_Error_Code code, std::string_view message) noexcept {
+  try {
+    return new PJRT_Error{code, std::string(message)};
+  } catch (const std::bad_alloc&) {
+    return &last_resort;
+  }
 }
 
-PJRT_Error* own_error(PJRT_Error_Code code, const wire::Failure& failure) noexcept {
+PJRT_Error* error_for(const Completion::Outcome& outcome) {
+  return outcome ? make_error(PJRT_Error_Code_FAILED_PRECONDITION, *outcome) : nullptr;
+}
+
+PJRT_Error* own_error(Fault fault, std::string_view message, bool ends_rehearsal = true) noexcept {
+  const auto code = ends_rehearsal ? PJRT_Error_Code_INTERNAL : PJRT_Error_Code_UNIMPLEMENTED;
   try {
-    Connection::current().post_now(failure);
+    Connection::current().post_now(wire::Failure{fault, ends_rehearsal, std::string(message)});
+    return make_error(code, fmt::format("{}: {}", wire::kOwnErrorMark, message));
   } catch (const std::exception&) {
-    // With no line to tpuready, the error below is all that can be said.
-    code = PJRT_Error_Code_UNAVAILABLE;
+    return make_error(code, message);
   }
-  return new PJRT_Error{code, std::string(wire::kOwnErrorMark) + ": " + failure.message};
 }
 
 PJRT_Error* unimplemented(std::size_t slot) {
-  return own_error(
-      PJRT_Error_Code_UNIMPLEMENTED,
-      {Fault::kUnsupported, false, fmt::format("PJRT call {} is not implemented", slot)});
+  return own_error(Fault::kUnsupported, fmt::format("PJRT call {} is not implemented", slot),
+                   false);
 }
 
 template <std::size_t... kSlot>
@@ -55,21 +65,22 @@ PJRT_Error* current_error() noexcept {
   try {
     throw;
   } catch (const Error& error) {
-    if (error.fault() == Fault::kMisuse) {
-      return new PJRT_Error{PJRT_Error_Code_INVALID_ARGUMENT, error.what()};
-    }
-    return own_error(PJRT_Error_Code_INTERNAL, {error.fault(), true, error.what()});
+    return error.fault() == Fault::kMisuse
+               ? make_error(PJRT_Error_Code_INVALID_ARGUMENT, error.what())
+               : own_error(error.fault(), error.what());
   } catch (const std::bad_alloc&) {
-    return own_error(PJRT_Error_Code_INTERNAL, {Fault::kMachine, true, "out of memory"});
+    return own_error(Fault::kMachine, "out of memory");
   } catch (const std::exception& error) {
-    return own_error(PJRT_Error_Code_INTERNAL, {Fault::kInternal, true, error.what()});
+    return own_error(Fault::kInternal, error.what());
   } catch (...) {
-    return own_error(PJRT_Error_Code_INTERNAL, {Fault::kInternal, true, "an unknown exception"});
+    return own_error(Fault::kInternal, "an unknown exception");
   }
 }
 
 void bind_events(PJRT_Api& api) {
-  api.PJRT_Error_Destroy = [](PJRT_Error_Destroy_Args* args) { delete args->error; };
+  api.PJRT_Error_Destroy = [](PJRT_Error_Destroy_Args* args) {
+    if (args->error != &last_resort) delete args->error;
+  };
   api.PJRT_Error_Message = [](PJRT_Error_Message_Args* args) {
     expose(args->error->message, args->message, args->message_size);
   };

@@ -19,7 +19,7 @@ struct Location {
   std::int64_t line = 0;
 
   explicit operator bool() const { return line > 0; }
-  auto operator<=>(const Location&) const = default;
+  auto operator<=>(const Location&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // The nth time that the loop at this line went over a loader. The same on every core.
@@ -27,7 +27,7 @@ struct PassKey {
   Location loop;
   std::int64_t round = 0;
 
-  auto operator<=>(const PassKey&) const = default;
+  auto operator<=>(const PassKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Pass {
