@@ -37,6 +37,10 @@ Array fill(const Value& value, Hash seed, FromBits from_bits) {
 
 Array draw(const Value& value, Hash seed) {
   const Range range = value.range();
+  // A second draw is of use only if it moves accuracies, which otherwise stay near one half.
+  if (value.shape->type == hlo::Type::kPred && seed != 0 && range.lo < range.hi) {
+    return fill<Unsigned>(value, seed, [](Hash bits) { return bits % 50; });
+  }
   if (is_integral(value.shape->type)) {
     const double choices = range.hi - range.lo + 1;
     if (choices >= 0x1p64) return fill<Unsigned>(value, seed, std::identity{});

@@ -77,16 +77,21 @@ bool plan(const Step& step, Values& operands, const Budget& budget, Lineage& lin
     lineage.cost += std::min(operand->lineage.cost, budget.deferred_bytes);
     lineage.depth = std::max(lineage.depth, operand->lineage.depth + 1);
     lineage.rough |= operand->lineage.rough && !operand->lineage.spread;
+    lineage.normalizing |= operand->lineage.normalizing;
   }
+  lineage.normalizing =
+      (lineage.normalizing || step.op.name == "exponential") && step.op.name != "log";
   if (operands.size() == 1 && !step.outputs.empty()) {
     lineage.spread = operands[0]->lineage.spread && step.op.role != Role::kReduction;
     lineage.spread |= step.op.name == "broadcast" && step.work > operands[0]->shape->count;
   }
 
-  if (lineage.cost > (made_up ? budget.drawn_bytes : budget.deferred_bytes) ||
+  const std::int64_t drawn_limit = lineage.normalizing ? budget.softmax_bytes : budget.drawn_bytes;
+  if (lineage.cost > (made_up ? drawn_limit : budget.deferred_bytes) ||
       lineage.depth > budget.deferred_depth) {
     lineage.generation = std::max(lineage.generation, 1U);
     lineage.rough |= !only_moves(step);
+    lineage.normalizing = false;
     return false;
   }
   // A mean of numbers that were drawn one by one is no plausible loss; a draw of its own is.

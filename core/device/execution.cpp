@@ -79,7 +79,10 @@ void Execution::leave(Context& context) {
   const bool tired = result->is_made_up() && ++frame.guessed_rounds > kMostGuessedRounds;
   if (tired || scalar_of(*result, context) == 0) return finish(state);
   const hlo::Computation& body = *step.instruction.called[0];
-  if (++frame.rounds > context.budget.loop_rounds && !program_->routine(body).communicates) {
+  const bool is_long = ++frame.rounds > context.budget.loop_rounds &&
+                       frame.rounds * std::ssize(body.instructions) > context.budget.loop_steps;
+  if (is_long && !program_->routine(body).communicates) {
+    ++context.cut_loops;
     return finish(placeholders_like(state, step.instruction.identity));
   }
   enter(body, {state});

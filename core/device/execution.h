@@ -13,6 +13,7 @@ struct Context {
   Budget budget;
   Hash seed = 0;
   std::int64_t guesses = 0;  // Made-up values that were read, or that decided a branch.
+  std::int64_t cut_loops = 0;
 
   Array read(const Value& value) {
     guesses += value.is_made_up() ? 1 : 0;

@@ -176,7 +176,8 @@ void Program::trim(Routine& routine) {
         std::any_of(instruction.called.begin(), instruction.called.end(),
                     [&](const auto* callee) { return this->routine(*callee).communicates; });
     routine.communicates |= communicates;
-    if (!used[at] && !communicates) {
+    const bool calls_host = instruction.attributes->is_host_transfer;
+    if (!used[at] && !communicates && !calls_host) {
       step.action = Action::kSkip;
       continue;
     }

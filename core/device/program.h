@@ -18,8 +18,11 @@ struct Budget {
   std::int64_t immediate_work = 1 << 16;                // Elements, for one op.
   std::int64_t deferred_bytes = std::int64_t{1} << 31;  // For a chain of exact ops.
   std::int64_t drawn_bytes = 1 << 25;                   // For a chain of ops on drawn numbers.
+  std::int64_t softmax_bytes = 1 << 28;  // The same from an exponential on, so that it sums to one.
   std::uint32_t deferred_depth = 256;
-  std::int64_t loop_rounds = 1 << 16;  // For a loop without collectives.
+  // A loop without collectives is cut short once it is past both.
+  std::int64_t loop_rounds = 1 << 16;
+  std::int64_t loop_steps = 1 << 23;
 };
 
 enum class Action : std::uint8_t {

@@ -104,7 +104,16 @@ Range bitwise_or(Query in) {
   return {std::max(in[0].lo, in[1].lo), in.shape.type == hlo::Type::kPred ? std::min(hi, 1.0) : hi};
 }
 
+Range shift_right(Query in) {
+  if (in[0].lo < 0) return anything(in);
+  return {0, in[0].hi / std::exp2(std::max(in[1].lo, 0.0))};
+}
+
 Range bitcast(Query in) {
+  const bool whole = !in.operands.empty() && is_integral(in.operands[0]->shape->type);
+  if (whole && is_integral(in.shape.type) && in.shape.count == in.operands[0]->shape->count) {
+    return in[0];
+  }
   // Random floats are made as bits in [1, 2), from which 1 is then taken.
   return is_integral(in.shape.type) ? anything(in) : Range{1, 2};
 }
@@ -158,6 +167,10 @@ Range top_k(Query in) {
 
 Range usual(Query in) { return is_integral(in.shape.type) ? Range{0, 1} : kUsual; }
 
+Range custom_call(Query in) {
+  return in.instruction.attributes->custom_call_target.starts_with("Resize") ? in[0] : usual(in);
+}
+
 Range contraction(Query in) {
   return in[0].lo >= 0 && in[1].lo >= 0 ? Range{0, usual(in).hi} : usual(in);
 }
@@ -200,6 +213,7 @@ const std::unordered_map<std::string_view, RangeRule> kRules = {
      [](Query) {
        return Range{-1, 1};
      }},
+    {"custom-call", custom_call},
     {"divide", [](Query in) { return product(in[0], reciprocal(in[1])); }},
     {"dot", contraction},
     {"dynamic-slice", first},
@@ -258,7 +272,7 @@ const std::unordered_map<std::string_view, RangeRule> kRules = {
     {"scatter", scatter},
     {"select", select},
     {"shift-left", anything},
-    {"shift-right-logical", anything},
+    {"shift-right-logical", shift_right},
     {"sign",
      [](Query in) {
        return Range{in[0].lo < 0 ? -1.0 : 0.0, 1};

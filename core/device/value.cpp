@@ -58,7 +58,7 @@ ValuePtr placeholders_like(const ValuePtr& value, Hash op) {
     placeholder->shape = array->shape;
     placeholder->fingerprint = mix(mix(op, value->fingerprint), &array - arrays.data());
     placeholder->lineage = {array->lineage.generation + 1, 0, array->shape->bytes()};
-    placeholder->cached_range = array->range();
+    placeholder->cached_range = Range{std::min(array->range().lo, 0.0), array->range().hi};
     array = std::move(placeholder);
   }
   std::span<const ValuePtr> rest = arrays;
@@ -72,8 +72,9 @@ ValuePtr assemble(const hlo::ShapePtr& shape, std::span<const ValuePtr>& arrays)
     for (const hlo::ShapePtr& part : shape->parts) parts.push_back(assemble(part, arrays));
     return tuple_of(shape, std::move(parts));
   }
-  require(!arrays.empty() && *arrays.front()->shape == *shape, "a result has the wrong shape");
-  ValuePtr next = arrays.front();
+  require(!arrays.empty(), "a result has too few arrays");
+  ValuePtr next = shape->type == hlo::Type::kToken ? zeros(shape) : arrays.front();
+  require(*next->shape == *shape, "a result has the wrong shape");
   arrays = arrays.subspan(1);
   return next;
 }

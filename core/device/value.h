@@ -36,6 +36,8 @@ struct Lineage {
   bool rough = false;
   // A broadcast of something smaller.
   bool spread = false;
+  // Comes from an exponential, with no logarithm since.
+  bool normalizing = false;
 };
 
 // One of: a tuple (parts), known (bytes), deferred (recipe), or a placeholder (none of them).

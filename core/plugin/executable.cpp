@@ -65,7 +65,8 @@ std::vector<wire::BufferId> checked_ids(const Compiled& compiled,
   for (const PJRT_Buffer* buffer : buffers) {
     buffer->require_alive();
     const hlo::Shape& expected = *compiled.arguments[ids.size()];
-    if (*buffer->shape != expected) {
+    // JAX passes an empty array for a token.
+    if (*buffer->shape != expected && expected.type != hlo::Type::kToken) {
       fail(Fault::kInternal, "argument {} is {}, and the program takes {}", ids.size(),
            to_string(*buffer->shape), to_string(expected));
     }

@@ -31,7 +31,10 @@ void collective(Event& event) {
   Site site{event.location(), std::nullopt};
   if (!event.json.at("pass").is_null()) site.pass = event.json["pass"].get<PassKey>();
   const auto count = event.json.at("count").get<std::size_t>();
-  event.on_each_core([&](CoreTrace& core) { core.traced.insert(core.traced.end(), count, site); });
+  event.on_each_core([&](CoreTrace& core) {
+    core.traced.insert(core.traced.end(), count, site);
+    core.calls[site.location] += count;
+  });
 }
 
 void pass_length(Event& event) {
@@ -56,17 +59,19 @@ void skip(Event& event) {
       fewest = std::min(fewest, found->second.batches);
     }
   }
+  fewest = std::min(fewest, event.json.at("until").get<std::int64_t>() + kTailBatches);
   const auto planned = batches_to_skip(fewest, done, event.json.at("period"));
-  const std::int64_t count = event.trace.skip_plans.try_emplace(key, planned).first->second;
+  const std::int64_t count = event.trace.skip_plans.try_emplace({key, done}, planned).first->second;
   event.answer = std::min(count, batches - done);
   event.trace.skipped_batches += event.answer;
 }
 
 void exception(Event& event) {
   const Json& json = event.json;
-  event.trace.exceptions.push_back({event.cores, json.at("types"), json.at("message"),
-                                    json.at("traceback"), event.location(), json.at("is_echo"),
-                                    json.at("tests_magnitude"), event.after_guess});
+  const std::string& refused_call = event.trace.processes[event.sender.pid].refused_call;
+  event.trace.exceptions.push_back(
+      {event.cores, json.at("types"), json.at("message"), json.at("traceback"), event.location(),
+       json.at("is_echo"), json.at("tests_magnitude"), event.after_guess, !refused_call.empty()});
 }
 
 void obstacle(Event& event) {

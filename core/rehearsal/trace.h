@@ -49,7 +49,7 @@ struct CoreTrace {
   Location last_seen;
   std::vector<Site> traced;  // The collectives called since the last step barrier.
   Site waiting_at;
-  std::map<Location, std::int64_t> arrivals;
+  std::map<Location, std::int64_t> calls, arrivals;  // Collectives traced, and run.
   std::map<PassKey, Pass> passes;
 };
 
@@ -61,6 +61,7 @@ struct Exception {
   bool is_echo = false;          // A launcher repeating a rank's failure.
   bool tests_magnitude = false;  // An assert or a raise that compares with < or >.
   bool after_guess = false;
+  bool after_refused_call = false;
 };
 
 // A process that held cores, or that failed.
@@ -87,9 +88,9 @@ struct Trace {
   // Collectives that completed although their members came from different lines.
   std::vector<std::map<std::int64_t, Location>> crossings;
 
-  std::map<PassKey, std::int64_t> skip_plans;
-  std::int64_t skipped_batches = 0;  // Over all cores.
-  bool validated = false;            // A pass without updates has ended, after one with them.
+  std::map<std::pair<PassKey, std::int64_t>, std::int64_t> skip_plans;  // By batches done.
+  std::int64_t skipped_batches = 0;                                     // Over all cores.
+  bool validated = false;  // A pass without updates has ended, after one with them.
   std::optional<PassKey> newest_pass;
   Location first_device_work;
 

@@ -38,6 +38,27 @@ Findings find_idle_cores(const Evidence& evidence) {
            kUseAllCores, trace.first_device_work}};
 }
 
+Findings find_unrun(const Evidence& evidence) {
+  Findings findings;
+  if (skips_callbacks(evidence.trace)) {
+    findings.push_back({"callbacks-not-run",
+                        "setup",
+                        Weight::kWarning,
+                        "host callbacks, such as jax.debug.print, were not called",
+                        "test what they do on a CPU",
+                        {}});
+  }
+  if (evidence.machine.context().cut_loops > 0) {
+    findings.push_back({"loop-cut-short",
+                        "hang",
+                        Weight::kWarning,
+                        "a loop on the device was stopped after more than 65,536 rounds",
+                        "make sure that it ends: the rehearsal did not see that",
+                        {}});
+  }
+  return findings;
+}
+
 Findings find_unseen(const Evidence& evidence) {
   if (!evidence.ending.out_of_time) return {};
   const Trace& trace = evidence.trace;

@@ -23,7 +23,7 @@ const std::array<Excuse, 8> kExcuses = {{
      "the script asked for something that the virtual TPU lacks",
      "this is a limit of tpuready, not a fault of the script: please report it",
      {},
-     {wire::kOwnErrorMark}},
+     {wire::kOwnErrorMark, "Unexpected XLA sharding override"}},
     {"disk-full",
      "setup",
      "the disk that holds tpuready's scratch folder is full",
@@ -60,14 +60,15 @@ const std::array<Excuse, 8> kExcuses = {{
      "this machine lacks the network access or credentials that the script needs",
      "log in, or download what it needs beforehand, and check again",
      {"ConnectionError", "ConnectError", "URLError", "HTTPError", "HTTPStatusError", "gaierror",
-      "GatedRepoError", "DefaultCredentialsError", "NoCredentialsError", "PermissionError"},
+      "GatedRepoError", "DefaultCredentialsError", "NoCredentialsError", "MissingVariable",
+      "PermissionError"},
      {}},
     {"missing-file",
      "input",
      "this machine lacks a file that the script opens",
      "if the TPU's machine will have it, copy it here and check again; if not, correct the path",
-     {"FileNotFoundError"},
-     {}},
+     {"FileNotFoundError", "HFValidationError"},
+     {"No such file or directory", "is not a local folder", "is the correct path to a directory"}},
 }};
 
 const Excuse& excuse_named(std::string_view code) {
@@ -83,6 +84,10 @@ const Excuse* excuse_for(const Ending& ending) {
 
 const Excuse* excuse_for(const Exception& exception, const Ending& ending) {
   if (const Excuse* excuse = excuse_for(ending)) return excuse;
+  // JAX answers None where the plugin lacks a call, as for cost_analysis().
+  if (exception.after_refused_call && exception.message.find("NoneType") != std::string::npos) {
+    return &excuse_named("unsupported");
+  }
   for (const Excuse& excuse : kExcuses) {
     const auto is_type = [&](std::string_view type) {
       return std::count(exception.types.begin(), exception.types.end(), type) > 0;
@@ -134,6 +139,9 @@ Finding from_exception(const Evidence& evidence, const Exception& exception, con
       std::count_if(cores.begin(), cores.end(), [](auto& core) { return core.in_rank; });
   if (const Excuse* excuse = excuse_for(exception, evidence.ending)) {
     finding = excused(*excuse, headline, exception.location);
+  } else if (skips_callbacks(evidence.trace)) {
+    finding = excused(excuse_named("unsupported"),
+                      headline + "\nits host callbacks were not called", exception.location);
   } else if (exception.after_guess && exception.tests_magnitude) {
     finding.code = "made-up-value";
     finding.weight = Weight::kDoubt;

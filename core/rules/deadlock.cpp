@@ -97,6 +97,24 @@ std::optional<std::pair<Dims, Location>> first_slip(const Trace& trace) {
   return std::nullopt;
 }
 
+// A read before the step's barrier runs the collectives that it depends on, and the barrier runs
+// them again. That is sound only if every core reads.
+std::optional<std::pair<Dims, Location>> first_repeat(const Trace& trace) {
+  for (const CoreTrace& suspect : trace.cores) {
+    for (const auto& [line, calls] : suspect.calls) {
+      Dims repeaters, callers;
+      for (std::int64_t core = 0; core < std::ssize(trace.cores); ++core) {
+        const auto own = trace.cores[core].calls.find(line);
+        if (own == trace.cores[core].calls.end()) continue;
+        callers.push_back(core);
+        if (arrivals_at(trace.cores[core], line) > own->second) repeaters.push_back(core);
+      }
+      if (!repeaters.empty() && repeaters != callers) return std::pair{repeaters, line};
+    }
+  }
+  return std::nullopt;
+}
+
 // Of the lines at which cores wait, the one with the fewest cores.
 Location odd_line(const Trace& trace, const Dims& stuck) {
   const auto line_of = [&](std::int64_t core) { return trace.cores[core].waiting_at.location; };
@@ -168,7 +186,15 @@ Findings find_deadlock(const Evidence& evidence) {
       "every core must run the same collectives, in the same order and with the same "
       "shapes: move this one out of any branch or loop that differs between cores",
       odd_line(evidence.trace, stuck)};
-  if (const auto slip = first_slip(evidence.trace)) {
+  if (const auto repeat = first_repeat(evidence.trace)) {
+    finding.location = repeat->second;
+    finding.message += fmt::format(
+        "\n{} ran the collective of {} again: a value that depends on it was read there alone, "
+        "before the step's barrier",
+        name_cores(repeat->first), name_line(repeat->second));
+    finding.fix =
+        "read the value (.item(), print, .cpu()) on every core, or after torch_xla.sync()";
+  } else if (const auto slip = first_slip(evidence.trace)) {
     finding.location = slip->second;
     finding.message += fmt::format("\nthe cores fell out of step at {}, a collective of {} alone",
                                    name_line(slip->second), name_cores(slip->first));

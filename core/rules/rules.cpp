@@ -21,7 +21,9 @@ Findings judge(const Evidence& evidence) {
     Findings findings = rule(evidence);
     if (!findings.empty()) return findings;
   }
-  return find_idle_cores(evidence);
+  Findings findings = find_idle_cores(evidence);
+  for (const Finding& finding : find_unrun(evidence)) findings.push_back(finding);
+  return findings;
 }
 
 bool is_failing(const Evidence& evidence) {

@@ -56,7 +56,13 @@ bool is_at_rest(const Evidence& evidence);
 Findings find_crashes(const Evidence& evidence);
 Findings find_deadlock(const Evidence& evidence);
 Findings find_idle_cores(const Evidence& evidence);
+Findings find_unrun(const Evidence& evidence);
 Findings find_unseen(const Evidence& evidence);
+
+// Only a transfer to or from the host can have been left uncomputed.
+inline bool skips_callbacks(const Trace& trace) {
+  return trace.uncomputed.contains("send") || trace.uncomputed.contains("recv");
+}
 
 // "core 3", or "cores 0-2, 5".
 std::string name_cores(Dims cores);

@@ -27,6 +27,11 @@ def check(script: Script, target: Target, budget: float, progress: Progress) -> 
 
     outcome = run(Plan())
     report = outcome.report
+    # Libraries say in many ways that data is missing, and an empty glob does not say it at all.
+    has_hung = any(finding.kind == "hang" for finding in report.findings)
+    if report.verdict == "fails" and not has_hung and (absent := script.absent_inputs()):
+        reason = f"this may be because this machine lacks {', '.join(absent)}"
+        report = _in_doubt(report, reason, "put the data there, and check again")
     if report.verdict == "fails" and outcome.after_guess:
         report = _after_another_draw(report, run(Plan(draw=1), "with other made-up values").report)
     if _may_come_from_skipping(report):

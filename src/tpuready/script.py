@@ -1,6 +1,7 @@
 """What the user asked to rehearse, checked before anything is started."""
 
 import os
+import re
 import stat
 import sys
 import warnings
@@ -13,6 +14,8 @@ from tpuready.errors import UsageError
 
 MAX_SCRIPT_BYTES = 16 << 20
 
+_INPUT_PATH = re.compile(r"""["']((?:/kaggle/input|\.\./input|/content)/[\w.-]+)""")
+
 
 @dataclass(frozen=True)
 class Script:
@@ -23,6 +26,13 @@ class Script:
     @property
     def command(self) -> list[str]:
         return [sys.executable, "-m" if self.is_module else "--", self.name, *self.arguments]
+
+    def absent_inputs(self) -> list[str]:
+        """The paths of Kaggle's and Colab's inputs that it names, and that are not here."""
+        if self.is_module:
+            return []
+        named = _INPUT_PATH.findall(Path(self.name).read_text(errors="replace"))
+        return sorted({path for path in named if not os.path.exists(path)})
 
     def require_runnable(self) -> None:
         if self.is_module:

@@ -79,6 +79,7 @@ def test_a_script_that_never_touches_the_tpu(project):
         ("open('/no/such/data.csv')  # HERE", "inconclusive", "missing-file"),
         ("import no_such_library  # HERE", "inconclusive", "missing-module"),
         ("bytearray(1 << 60)  # HERE", "inconclusive", "out-of-memory-here"),
+        ("import os\nos.environ['NO_SUCH_TOKEN']  # HERE", "inconclusive", "no-access"),
         ("raise ConnectionRefusedError()  # HERE", "inconclusive", "no-access"),
     ],
 )
@@ -101,3 +102,27 @@ def test_an_exception_that_depends_on_the_draw_is_inconclusive(project):
 def test_a_threshold_on_a_made_up_number_is_inconclusive(project):
     result = project.check(MADE_UP_LOSS + "assert loss > 299.5  # HERE")
     result.only_finding("inconclusive", "made-up-value")
+
+
+def test_an_accuracy_moves_with_the_second_draw(project):
+    result = project.check("""
+        import jax.numpy as jnp
+        choices = (jnp.ones((400, 300)) @ jnp.ones((300, 10))).argmax(-1)
+        if (choices == 3).mean() > 0.8:
+            best = choices
+        print(best)  # HERE
+    """)
+    result.only_finding("inconclusive", "exception")
+
+
+def test_a_failure_without_the_platforms_data_is_inconclusive(project):
+    source = "import glob\nmax(glob.glob('/kaggle/input/flowers/*.jpg'))  # HERE"
+    finding = project.check(source).only_finding("inconclusive", "exception")
+    assert "lacks /kaggle/input/flowers" in finding["message"]
+
+
+def test_an_exception_under_torchrun_is_the_ranks_own(project):
+    project.write("import os\nint(os.environ['RANK']) / 0  # HERE")
+    options = ["--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", "0"]
+    result = project.run("-m", "torch.distributed.run", *options, "train.py")
+    assert "ZeroDivisionError" in result.only_finding("fails", "exception")["message"]

@@ -84,3 +84,43 @@ def test_an_error_that_cannot_be_confirmed_in_time_is_inconclusive(project):
     script = on_every_core(COUNTS_ITS_OWN_STEPS.replace("BATCHES", "5000"))
     result = project.check(script, "--tpu", "v5e-1", "--budget", "45")
     assert "not confirmed" in result.only_finding("inconclusive", "exception")["message"]
+
+
+def test_branches_that_wait_for_a_step_are_taken_and_schedules_advance(project):
+    result = project.check(
+        on_every_core("""
+        model, optimizer = model_and_optimizer()
+        schedule = torch.optim.lr_scheduler.StepLR(optimizer, 100)
+        every = {"save": 300}
+        for step, (x, y) in enumerate(loader_of(samples(4000))):
+            backward(model, x, y)
+            xm.optimizer_step(optimizer)
+            schedule.step()
+            if (step + 1) % every["save"] == 0:
+                xm.master_print("saving at", step)
+            if step == 700:
+                break
+        xm.master_print("stopped at", step, schedule.last_epoch)
+
+        count = 0
+        for x, y in loader_of(samples(4000)):
+            backward(model, x, y)
+            xm.optimizer_step(optimizer)
+            count += 1
+            if count % 20 == 0:
+                xm.rendezvous("validate")
+                xm.master_print("validating at", count)
+
+        pairs = zip(loader_of(samples(80)), loader_of(samples(40)))
+        for step, ((x, y), _) in enumerate(pairs):
+            backward(model, x, y)
+            xm.optimizer_step(optimizer)
+        xm.master_print("zipped", step)
+        """),
+        "--tpu",
+        "v5e-4",
+    )
+    result.assert_ready(4)
+    expected = ["saving at 299", "stopped at 700 701", "validating at 20", "zipped 9"]
+    assert result.stdout.splitlines()[:4] == expected
+    assert result.report["rehearsal"]["launches"] < 4 * 80

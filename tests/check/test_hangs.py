@@ -75,3 +75,15 @@ def test_a_wait_on_the_host_is_only_suspected(project):
     message = result.only_finding("inconclusive", "out-of-time")["message"]
     assert "not seen: validation, saving" in message
     assert "core 1: slow or stuck on the host" in message
+
+
+def test_a_reduced_value_that_the_master_alone_reads(project):
+    script = on_every_core("""
+        total = xm.all_reduce(xm.REDUCE_SUM, torch.ones(3, device=device))  # HERE
+        doubled = total * 2
+        if rank == 0:
+            print(doubled.sum().item())
+        torch_xla.sync()
+        """)
+    finding = project.check(script, "--tpu", "v5e-4").only_finding("fails", "deadlock")
+    assert "core 0 ran the collective" in finding["message"]

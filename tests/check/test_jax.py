@@ -79,7 +79,7 @@ def test_heavy_work_gives_plausible_values_and_loops_end(project):
         def step(key, labels):
             logits = jax.random.normal(key, (512, 1024, 64)) @ jnp.ones((64, 50_000))
             picked = jnp.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], -1)
-            return -picked.mean(), logits.argmax(-1), jax.nn.softmax(logits[0, :4])
+            return -picked.mean(), logits.argmax(-1), jax.nn.softmax(logits[0, :32])
 
         loss, choices, chances = step(jax.random.key(0), jnp.zeros((512, 1024), int))
         expect(0 < loss < 20, "loss")
@@ -93,7 +93,7 @@ def test_heavy_work_gives_plausible_values_and_loops_end(project):
             (weights, 0),
         )
         expect(0 < rounds < 10, "a loop on a made-up value")
-        jax.lax.fori_loop(0, 10**9, lambda i, x: x + 1, 0).block_until_ready()
+        expect(jax.lax.fori_loop(0, 100_000, lambda i, x: x + 1, 0) == 100_000, "a long loop")
 
         tokens, ended = jnp.zeros(8, int), jnp.zeros(8, bool)
         for length in range(100):
@@ -136,3 +136,24 @@ def test_a_second_process_cannot_take_the_chips(project):
         "--tpu",
         "v5e-1",
     ).assert_ready(1)
+
+
+def test_what_was_not_run_is_a_warning(project):
+    source = """
+        import jax
+        jax.jit(lambda x: jax.debug.print("{}", x, ordered=True))(1)
+        jax.lax.while_loop(lambda x: x > -1, abs, 0).block_until_ready()
+    """
+    result = project.check(source, "--tpu", "v5e-1")
+    assert (result.status, result.codes) == (0, ["callbacks-not-run", "loop-cut-short"]), result
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "jax.jit(abs).lower(1).compile().cost_analysis()['flops']",
+        "seen = []; jax.jit(lambda x: jax.debug.callback(seen.append, x))(1); seen[0]",
+    ],
+)
+def test_what_the_virtual_tpu_lacks_is_not_the_scripts_fault(project, source):
+    project.check(f"import jax\n{source}  # HERE").only_finding("inconclusive", "unsupported")

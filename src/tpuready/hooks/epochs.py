@@ -3,19 +3,19 @@
 A pass runs its first updates, leaves out the same batches on every core, and runs its true tail.
 """
 
-import builtins
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from types import FrameType
 from typing import Any, NamedTuple
 
 from tpuready.hooks.channel import ask, tell
+from tpuready.hooks.counters import count_skips_in_users_modules, watch_schedules
 from tpuready.hooks.importing import when_imported
-from tpuready.hooks.location import Location, is_users_file, is_users_frame, outwards, users_line
+from tpuready.hooks.location import Location, is_users_frame, outwards, users_line
 from tpuready.hooks.settings import settings
-from tpuready.hooks.worker import current_worker
+from tpuready.hooks.worker import LoopHistory, current_worker
 from tpuready.hooks.wrapping import wrap
 
 # Two updates show how many batches go into one; the third runs the graph that then repeats.
@@ -30,16 +30,17 @@ _threads = threading.local()
 
 class Consumer(NamedTuple):
     loop: Location | None
-    is_users_loop: bool
+    frame: FrameType | None
+    """That of the loop, if the loop is the user's own."""
 
     @staticmethod
     def on_stack(frame: FrameType) -> "Consumer":
         for caller in outwards(frame):
             if is_users_frame(caller):
-                return Consumer(users_line(caller), True)
+                return Consumer(users_line(caller), caller)
             if caller.f_globals.get("__name__", "").partition(".")[0] not in _PLAIN_WRAPPERS:
                 break
-        return Consumer(users_line(frame), False)
+        return Consumer(users_line(frame), None)
 
 
 def fetch_for(consumer: Consumer) -> None:
@@ -51,35 +52,63 @@ class _Pass:
     def __init__(self, iterator: Any, consumer: Consumer) -> None:
         worker = self._worker = current_worker()
         loop = consumer.loop and (consumer.loop["file"], consumer.loop["line"])
-        worker.rounds[loop] = worker.rounds.get(loop, 0) + 1
-        self._key = {"loop": consumer.loop, "round": worker.rounds[loop]}
+        self._history = worker.loops.setdefault(loop, LoopHistory())
         self._batches = _length(iterator)
-        self._may_skip = settings().shorten and consumer.is_users_loop and self._batches >= 0
-        self._head = (
-            _UPDATES_IN_FIRST_PASS if worker.rounds[loop] == 1 else _UPDATES_IN_LATER_PASSES
-        )
+        self._may_skip = settings().shorten and consumer.frame is not None and self._batches >= 0
+        self._done, self._ended = 0, False
+
+        # Loaders that are zipped make one pass, as long as the shortest, which is left whole.
+        twin = self._history.newest_pass
+        if twin and twin._done == 1 and not twin._ended and twin._updates_seen == worker.updates:
+            self._may_skip = twin._may_skip = False
+            self._batches = min(self._batches, twin._batches)
+        else:
+            self._history.rounds += 1
+        self._history.newest_pass = self
+        self._key = {"loop": consumer.loop, "round": self._history.rounds}
+
+        is_first = self._history.rounds == 1
+        self._head = _UPDATES_IN_FIRST_PASS if is_first else _UPDATES_IN_LATER_PASSES
+        if is_first and self._may_skip and consumer.frame is not None:
+            from tpuready.hooks.branches import branches_of
+
+            self._history.stops, self._history.batches_to_run = branches_of(consumer.frame)
+        self._stops = self._history.stops if is_first else []
         self._updates_before = self._updates_seen = worker.updates
         self._updated_after: list[int] = []
         self._outer = worker.open_pass
-        self._ended = False
+        worker.schedule_steps.clear()
         self._tell("pass-begin")
 
     def before_batch(self, iterator: Any) -> None:
         self._worker.open_pass = self._key
+        self._done += 1
+        self._history.batches_to_run -= 1
         if not self._may_skip or self._worker.updates == self._updates_seen:
             return
         self._updates_seen = self._worker.updates
         self._updated_after.append(iterator._num_yielded)
-        if len(self._updated_after) < self._head:
+        if len(self._updated_after) >= self._head and self._history.batches_to_run < 0:
+            self._jump(iterator)
+
+    def _jump(self, iterator: Any) -> None:
+        previous, done = self._updated_after[-2:]
+        # A branch may count from 0 or from 1, so the batches on both sides of its number are run.
+        until = next((stop - 1 for stop in self._stops if done <= stop + 1), self._batches)
+        if until <= done:
             return
-        self._may_skip = False
+        self._may_skip = until < self._batches
         # Once the first collective is through, every core has told its own count.
         self._worker.settle()
-        previous, done = self._updated_after[-2:]
-        count = ask("skip", **self._fields(), done=done, period=done - previous)
-        if count > 0:
-            _skip(iterator, count)
-            self._worker.skips.append(count)
+        count = ask("skip", **self._fields(), done=done, until=until, period=done - previous)
+        if count <= 0:
+            return
+        _skip(iterator, count)
+        self._worker.skips.append(count)
+        self._updated_after[-1] += count
+        for schedule, steps in list(self._worker.schedule_steps.items()):
+            for _ in range(count * steps // done):
+                schedule.step()
 
     def end(self, batches: int) -> None:
         self._worker.open_pass = self._outer
@@ -112,30 +141,15 @@ def _skip(iterator: Any, count: int) -> None:
     iterator._num_yielded += count
 
 
-def counting_enumerate(iterable: Iterable[Any], start: int = 0) -> Iterator[tuple[int, Any]]:
-    """`enumerate` that counts skipped batches, so that `step + 1 == len(loader)` still comes."""
-    if hasattr(iterable, "__getitem__"):
-        return builtins.enumerate(iterable, start)
-    return _count_on(iter(iterable), start)
-
-
-def _count_on(iterator: Iterator[Any], index: int) -> Iterator[tuple[int, Any]]:
-    skips = current_worker().skips
-    seen = len(skips)
-    for item in iterator:
-        # Loaders that are zipped skip side by side.
-        index += max(skips[seen:], default=0)
-        yield index, item
-        index += 1
-        seen = len(skips)
+def _construct_and_count(construct: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """For loaders and optimizers, one of which is made before the loop looks `enumerate` up."""
+    construct(*args, **kwargs)
+    if settings().shorten:
+        count_skips_in_users_modules()
 
 
 def _patch_loader(dataloader: Any) -> None:
-    @wrap(dataloader.DataLoader, "__init__")
-    def _(construct: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        construct(*args, **kwargs)
-        if settings().shorten:
-            _count_skips_in_users_modules()
+    wrap(dataloader.DataLoader, "__init__")(_construct_and_count)
 
     @wrap(dataloader._BaseDataLoaderIter, "__next__")
     def _(next_batch: Callable[[Any], Any], self: Any) -> Any:
@@ -150,24 +164,15 @@ def _patch_loader(dataloader: Any) -> None:
             raise
 
 
-def _count_skips_in_users_modules() -> None:
-    # The functions of a spawned script keep globals that are no module's.
-    scopes = [frame.f_globals for frame in outwards(sys._getframe()) if is_users_frame(frame)]
-    for module in list(sys.modules.values()):
-        scope = vars(module) if type(module) is type(sys) else {}
-        if is_users_file(scope.get("__file__") or "<none>"):
-            scopes.append(scope)
-    for scope in scopes:
-        scope.setdefault("enumerate", counting_enumerate)
-
-
 def _patch_optimizer(optimizer: Any) -> None:
     def count_update(*_: Any) -> None:
         current_worker().updates += 1
 
+    wrap(optimizer.Optimizer, "__init__")(_construct_and_count)
     optimizer.register_optimizer_step_post_hook(count_update)
 
 
 def install() -> None:
     when_imported("torch.utils.data.dataloader", _patch_loader)
     when_imported("torch.optim.optimizer", _patch_optimizer)
+    when_imported("torch.optim.lr_scheduler", watch_schedules)

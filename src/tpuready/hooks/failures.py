@@ -26,10 +26,14 @@ _LONGEST_TEXT = 8000
 _MOST_CAUSES = 10
 _SIGNAL_FILE = "fatal-signal-"
 
+# How launchers repeat the failure of a rank.
+_ECHOES = ("BrokenProcessPool", "ChildFailedError", "_RemoteTraceback")
+
 
 def install(is_script: bool) -> None:
     # Other Python programs that the script starts are its own to judge.
-    if is_script or "--multiprocessing-fork" in sys.orig_argv:
+    is_rank = "--multiprocessing-fork" in sys.orig_argv or "TORCHELASTIC_RUN_ID" in os.environ
+    if is_script or is_rank:
         sys.excepthook = _on_uncaught
     if is_script:
         record_fatal_signals()
@@ -38,6 +42,8 @@ def install(is_script: bool) -> None:
 
 def report_exception(error: BaseException, *, is_echo: bool = False, remark: str = "") -> None:
     import traceback
+
+    from tpuready.hooks.thresholds import tests_magnitude
 
     frames = list(traceback.walk_tb(error.__traceback__))
     try:
@@ -59,12 +65,12 @@ def report_exception(error: BaseException, *, is_echo: bool = False, remark: str
         location = {"file": error.filename, "line": error.lineno}
     tell(
         "exception",
-        types=_type_names(error),
+        types=_type_names(error) + ["MissingVariable"] * _reads_environment(error, frames),
         message="\n".join(filter(None, [message.strip()[:_LONGEST_TEXT], remark])),
         traceback=stack[-_LONGEST_TEXT:],
         location=location,
         is_echo=is_echo,
-        tests_magnitude=bool(frames) and _tests_magnitude(*frames[-1]),
+        tests_magnitude=bool(frames) and tests_magnitude(message, *frames[-1]),
     )
 
 
@@ -89,8 +95,8 @@ def read_fatal_signals(shared_folder: "Path") -> list[tuple[int, Location | None
 
 
 def _on_uncaught(kind: type, error: BaseException, trace: TracebackType | None) -> None:
-    names = (kind.__name__, type(error.__cause__).__name__)
-    report_exception(error, is_echo="BrokenProcessPool" in names or "_RemoteTraceback" in names)
+    names = {kind.__name__, type(error.__cause__).__name__}
+    report_exception(error, is_echo=not names.isdisjoint(_ECHOES))
 
 
 def _watch_children(popen_fork: Any) -> None:
@@ -115,38 +121,5 @@ def _type_names(error: BaseException) -> list[str]:
     return names
 
 
-def _tests_magnitude(frame: FrameType, line: int) -> bool:
-    """Whether this line asserts, or raises on, a float being large or small enough."""
-    import ast
-    import linecache
-
-    if not is_users_frame(frame):
-        return False
-    try:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    except (SyntaxError, ValueError):
-        return False
-
-    def is_here(node: ast.stmt) -> bool:
-        return node.lineno <= line <= (node.end_lineno or node.lineno)
-
-    def is_float(node: ast.AST) -> bool:
-        if isinstance(node, ast.Name):
-            value = frame.f_locals.get(node.id, frame.f_globals.get(node.id))
-            return isinstance(value, float) or "float" in str(getattr(value, "dtype", ""))
-        return isinstance(node, ast.Constant) and isinstance(node.value, float)
-
-    tests = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Assert) and is_here(node):
-            tests.append(node.test)
-        if isinstance(node, ast.If):
-            raises = [step for step in node.body + node.orelse if isinstance(step, ast.Raise)]
-            tests += [node.test] if any(map(is_here, raises)) else []
-    return any(
-        isinstance(node, ast.Compare)
-        and isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
-        and any(map(is_float, ast.walk(node)))
-        for test in tests
-        for node in ast.walk(test)
-    )
+def _reads_environment(error: BaseException, frames: list[tuple[FrameType, int]]) -> bool:
+    return isinstance(error, KeyError) and any(frame.f_globals is vars(os) for frame, _ in frames)

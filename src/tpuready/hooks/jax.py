@@ -14,8 +14,9 @@ from tpuready.hooks.wrapping import wrap
 
 JAX = Framework("jax", (0, 10, 2), None, "jax==0.10.2")
 
-# XLA's CPU compiler is run for the first pipeline alone, and stopped by our pass in the second.
-_PASSES = "spmd-partitioner,apply-xla-transforms"
+# XLA's CPU compiler runs its partitioner alone, and is then stopped by our pass, whose name
+# differs between versions.
+_PASSES = "spmd-partitioner,apply-xla-transforms,apply-xla-transforms-0"
 _BEFORE_SCHEDULING = 0
 
 # Our pass is registered for the whole process, so no other CPU program may compile meanwhile.
@@ -116,6 +117,8 @@ def _partition(module: Any, options: Any) -> bytes:
                 raise
         finally:
             _xla.clear_xla_transform("tpuready", _BEFORE_SCHEDULING)
+    if not caught:
+        JAX.give_up("tpuready's hooks cannot partition programs in this version of jax")
     return caught[0]
 
 

@@ -25,6 +25,7 @@ def is_own_file(path: str) -> bool:
 def is_users_file(path: str) -> bool:
     return not (
         path.startswith(("<", _STANDARD_LIBRARY))
+        or path.endswith((".pyx", ".pxi", ".pxd"))  # Cython's frames have relative paths.
         or is_own_file(path)
         or "/site-packages/" in path
         or "/dist-packages/" in path
@@ -35,7 +36,8 @@ def is_users_frame(frame: FrameType) -> bool:
     path = frame.f_code.co_filename
     # A module run with -m is the user's, wherever it is installed.
     is_script = frame.f_globals.get("__name__") in ("__main__", "__mp_main__")
-    return is_users_file(path) or (is_script and not path.startswith("<"))
+    is_launcher = path.startswith("<") or "/torch/distributed/" in path
+    return is_users_file(path) or (is_script and not is_launcher)
 
 
 def outwards(frame: FrameType | None) -> Iterator[FrameType]:

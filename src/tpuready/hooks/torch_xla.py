@@ -31,6 +31,8 @@ _COLLECTIVES = (
     "_xla_reduce_scatter_coalesced_out",
 )
 
+_ranks: list[Worker] = []
+
 
 def install() -> None:
     # What the metadata server would say. A rank overwrites these variables with its own.
@@ -66,6 +68,7 @@ def _run_rank(function: Callable[[], Any]) -> Any:
     (device,) = native._xla_real_devices([native._xla_get_default_device()])
     worker = Worker(int(device.partition(":")[2]), lambda: native._xla_wait_device_ops([device]))
     work_as(worker)
+    _ranks.append(worker)
     tell("start")
     try:
         return function()
@@ -80,8 +83,16 @@ def _run_rank(function: Callable[[], Any]) -> Any:
 
 
 def _tell_collective(count: int) -> None:
-    fields = {"location": users_line(sys._getframe()), "pass": current_worker().open_pass}
-    tell("collective", count=count, **fields)
+    worker, location = current_worker(), users_line(sys._getframe())
+    if location is None and len(_ranks) == 1:
+        # DDP and FSDP reduce on autograd's thread, while the rank's waits in backward().
+        worker = _ranks[0]
+        location = users_line(sys._current_frames().get(worker.thread))
+    if sys.modules["_XLAC"]._get_use_eager_mode():
+        # Each op is a step of its own.
+        worker.settle()
+        tell("step", location=location)
+    tell("collective", count=count, location=location, **{"pass": worker.open_pass})
 
 
 def _watch_collectives(xla_model: Any) -> None:
@@ -91,11 +102,11 @@ def _watch_collectives(xla_model: Any) -> None:
 
     @wrap(xla_model, "all_reduce")
     def _(reduce: Callable[..., Any], reduce_type: str, inputs: Any, *args: Any, **kw: Any) -> Any:
-        result = reduce(reduce_type, inputs, *args, **kw)
         if not torch.compiler.is_compiling():
             # It becomes one all-reduce for each element type.
-            _tell_collective(1 if torch.is_tensor(inputs) else len({t.dtype for t in inputs}))
-        return result
+            tensors = inputs if isinstance(inputs, list | tuple) else [inputs]
+            _tell_collective(len({getattr(tensor, "dtype", None) for tensor in tensors}))
+        return reduce(reduce_type, inputs, *args, **kw)
 
     def trace_collective(collective: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         _tell_collective(1)

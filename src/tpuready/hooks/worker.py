@@ -1,8 +1,17 @@
 """The state of one copy of the training function. On v2 and v3, a process runs two."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
+
+
+class LoopHistory:
+    def __init__(self) -> None:
+        self.rounds = 0
+        self.newest_pass: Any = None
+        self.stops: list[int] = []
+        self.batches_to_run = 0
 
 
 class Worker:
@@ -15,7 +24,9 @@ class Worker:
         """Waits until the device has run all that was launched on it."""
         self.updates = 0
         self.skips: list[int] = []
-        self.rounds: dict[tuple[str, int] | None, int] = {}
+        self.loops: dict[tuple[str, int] | None, LoopHistory] = {}
+        self.schedule_steps: Counter[Any] = Counter()
+        self.thread = threading.get_ident()
         self.open_pass: dict[str, Any] | None = None
 
 

@@ -1,0 +1,83 @@
+"""Finds the branches of a training loop that wait for a step number, so that a short epoch still
+takes them: `if step % 500 == 0: validate()`."""
+
+import ast
+import linecache
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
+
+# A branch that calls nothing else is not worth running many steps for.
+_LOGGING = {
+    *("print", "master_print", "info", "debug", "log", "write", "add_scalar", "add_step_closure"),
+    *("set_postfix", "set_description", "item", "format", "time", "len", "round", "float"),
+}
+
+
+class Branches(NamedTuple):
+    stops: list[int]
+    """Values of the loop's `enumerate` index to jump to."""
+    batches_to_run: int
+    """How far a counter of the script's own must count, which no jump can do for it."""
+
+
+def branches_of(frame: FrameType) -> Branches:
+    """`frame` is at the head of the loop."""
+    stops: set[int] = set()
+    batches_to_run = 0
+    for loop in _loops_at(frame):
+        index = _index_of(loop)
+        counters = {ast.unparse(n.target) for n in ast.walk(loop) if isinstance(n, ast.AugAssign)}
+        for branch in (node for node in ast.walk(loop) if isinstance(node, ast.If)):
+            for counter, number in _numbers_tested(branch.test, frame):
+                if index in counter:
+                    stops.add(number)
+                elif counter & counters and not _only_logs(branch):
+                    batches_to_run = max(batches_to_run, number + 1)
+    return Branches(sorted(stops), batches_to_run)
+
+
+def _loops_at(frame: FrameType) -> Iterator[ast.For]:
+    try:
+        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    except (SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.For) and node.lineno <= frame.f_lineno < node.body[0].lineno:
+            yield node
+
+
+def _index_of(loop: ast.For) -> str | None:
+    if isinstance(loop.target, ast.Tuple) and "enumerate(" in ast.unparse(loop.iter):
+        return ast.unparse(loop.target.elts[0])
+    return None
+
+
+def _numbers_tested(test: ast.expr, frame: FrameType) -> Iterator[tuple[set[str], int]]:
+    """For each `a % n` and `a == n` (or >, >=): the names in `a`, and n."""
+    for node in ast.walk(test):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+            left, right = node.left, node.right
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.Gt | ast.GtE):
+            left, right = node.left, node.comparators[0]
+        else:
+            continue
+        number = _value_of(right, frame)
+        if isinstance(number, int) and number > 0:
+            names = (n for n in ast.walk(left) if isinstance(n, ast.Name | ast.Attribute))
+            yield set(map(ast.unparse, names)), number
+
+
+def _value_of(node: ast.expr, frame: FrameType) -> object:
+    """Of a constant, or of a setting such as `args.every` or `FLAGS["every"]`."""
+    if any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node)):
+        return None
+    try:
+        return eval(ast.unparse(node), frame.f_globals, dict(frame.f_locals))
+    except Exception:
+        return None
+
+
+def _only_logs(branch: ast.If) -> bool:
+    calls = (n for step in branch.body for n in ast.walk(step) if isinstance(n, ast.Call))
+    return all(ast.unparse(call.func).rpartition(".")[2] in _LOGGING for call in calls)
