@@ -1,5 +1,6 @@
 """Turns JAX's MLIR programs into one core's HLO, with XLA's own converter and partitioner."""
 
+import itertools
 import sys
 import threading
 from collections.abc import Callable
@@ -14,13 +15,11 @@ from tpuready.hooks.wrapping import wrap
 
 JAX = Framework("jax", (0, 10, 2), None, "jax==0.10.2")
 
-# XLA's CPU compiler runs its partitioner alone, and is then stopped by our pass, whose name
-# differs between versions.
-_PASSES = "spmd-partitioner,apply-xla-transforms,apply-xla-transforms-0"
 _BEFORE_SCHEDULING = 0
 
 # Our pass is registered for the whole process, so no other CPU program may compile meanwhile.
 _cpu_compiler = threading.RLock()
+_compilations = itertools.count(1)
 
 
 def install() -> None:
@@ -57,6 +56,7 @@ def _hand_over_hlo(compiler: Any) -> None:
     ) -> Any:
         if backend.platform != "tpu":
             with _cpu_compiler:
+                next(_compilations)
                 return load(backend, module, devices, options, *rest)
         tell("step", location=users_line(sys._getframe()))
         try:
@@ -90,6 +90,13 @@ def _to_hlo(module: Any, options: Any) -> bytes:
     return bytes(computation.as_serialized_hlo_module_proto())
 
 
+def _passes() -> str:
+    """XLA's CPU compiler is to run its partitioner alone, and then the pass that stops it. Newer
+    versions number that pass, twice for each compilation of the process."""
+    numbered = (f"apply-xla-transforms-{number}" for number in range(2 * next(_compilations) + 64))
+    return ",".join(["spmd-partitioner", "apply-xla-transforms", *numbered])
+
+
 def _partition(module: Any, options: Any) -> bytes:
     import numpy
     from jaxlib import _xla, xla_client
@@ -101,7 +108,7 @@ def _partition(module: Any, options: Any) -> bytes:
         numpy.arange(count).reshape(options.num_replicas, options.num_partitions)
     )
     options.env_option_overrides = []  # A TPU's own flags mean nothing to the CPU compiler.
-    options.executable_build_options.debug_options.xla_enable_hlo_passes_only = _PASSES
+    options.executable_build_options.debug_options.xla_enable_hlo_passes_only = _passes()
     caught: list[bytes] = []
 
     def catch(hlo: bytes) -> None:
