@@ -67,7 +67,7 @@ fuzz: build/sanitized/build.ninja ## Fuzz the HLO parser for FUZZ_SECONDS
 	cmake --build build/sanitized --target parser_fuzzer
 	$(BIN)/python scripts/fuzz_seeds.py build/corpus
 	build/sanitized/core/tests/parser_fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
-	  -verbosity=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus
+	  -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus
 
 test-python: install .venv-remote/ready build/sanitized/build.ninja ## Run the Python tests
 	$(BIN)/pytest -q
