@@ -2,10 +2,11 @@
 takes them: `if step % 500 == 0: validate()`."""
 
 import ast
-import linecache
 from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
+
+from tpuready.hooks.syntax import nodes_in_file_of
 
 # A branch that calls nothing else is not worth running many steps for.
 _LOGGING = {
@@ -38,11 +39,7 @@ def branches_of(frame: FrameType) -> Branches:
 
 
 def _loops_at(frame: FrameType) -> Iterator[ast.For]:
-    try:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    except (SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
+    for node in nodes_in_file_of(frame):
         if isinstance(node, ast.For) and node.lineno <= frame.f_lineno < node.body[0].lineno:
             yield node
 

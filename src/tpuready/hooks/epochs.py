@@ -69,11 +69,11 @@ class _Pass:
 
         is_first = self._history.rounds == 1
         self._head = _UPDATES_IN_FIRST_PASS if is_first else _UPDATES_IN_LATER_PASSES
+        self._stops: list[int] = []
         if is_first and self._may_skip and consumer.frame is not None:
             from tpuready.hooks.branches import branches_of
 
-            self._history.stops, self._history.batches_to_run = branches_of(consumer.frame)
-        self._stops = self._history.stops if is_first else []
+            self._stops, self._history.batches_to_run = branches_of(consumer.frame)
         self._updates_before = self._updates_seen = worker.updates
         self._updated_after: list[int] = []
         self._outer = worker.open_pass

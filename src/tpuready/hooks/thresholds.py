@@ -1,10 +1,10 @@
 """Recognises the tests that made-up numbers cannot be expected to pass."""
 
 import ast
-import linecache
 from types import FrameType
 
 from tpuready.hooks.location import is_users_frame
+from tpuready.hooks.syntax import nodes_in_file_of
 
 # Of numpy.testing and torch.testing.
 _TOLERANCE_MESSAGES = ("Not equal to tolerance", "are not close!")
@@ -15,10 +15,6 @@ def tests_magnitude(message: str, frame: FrameType, line: int) -> bool:
     if any(text in message for text in _TOLERANCE_MESSAGES):
         return True
     if not is_users_frame(frame):
-        return False
-    try:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    except (SyntaxError, ValueError):
         return False
 
     def is_here(node: ast.stmt) -> bool:
@@ -31,7 +27,7 @@ def tests_magnitude(message: str, frame: FrameType, line: int) -> bool:
         return isinstance(node, ast.Constant) and isinstance(node.value, float)
 
     tests = []
-    for node in ast.walk(tree):
+    for node in nodes_in_file_of(frame):
         if isinstance(node, ast.Assert) and is_here(node):
             tests.append(node.test)
         if isinstance(node, ast.If):

@@ -10,7 +10,6 @@ class LoopHistory:
     def __init__(self) -> None:
         self.rounds = 0
         self.newest_pass: Any = None
-        self.stops: list[int] = []
         self.batches_to_run = 0
 
 

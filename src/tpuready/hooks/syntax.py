@@ -1,0 +1,15 @@
+"""The syntax of the file that a frame runs."""
+
+import ast
+import linecache
+from collections.abc import Iterator
+from types import FrameType
+
+
+def nodes_in_file_of(frame: FrameType) -> Iterator[ast.AST]:
+    """None at all if the file cannot be read as Python."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    except (SyntaxError, ValueError):
+        return
+    yield from ast.walk(tree)
