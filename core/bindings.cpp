@@ -31,8 +31,9 @@ rehearsal::Target read_target(const std::string& text) {
 }
 
 void open_session(Session* self, const std::string& socket, const std::string& target_json,
-                  Hash seed) {
+                  Hash seed, bool placeholders) {
   device::Context context;
+  if (placeholders) context.budget = device::Budget::without_arithmetic();
   context.seed = seed;
   new (self) Session(socket, read_target(target_json), context);
 }

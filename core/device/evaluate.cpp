@@ -66,7 +66,7 @@ bool plan(const Step& step, Values& operands, const Budget& budget, Lineage& lin
   }
   const bool made_up = lineage.generation > 0;
   if (step.kernel == nullptr ||
-      (step.op.role == Role::kHeavy && (made_up || step.work > budget.immediate_work))) {
+      (step.op.role == Role::kHeavy && (made_up || step.work > budget.heavy_work))) {
     ++lineage.generation;
     return false;
   }
@@ -104,7 +104,8 @@ bool plan(const Step& step, Values& operands, const Budget& budget, Lineage& lin
 
 ValuePtr evaluate(const Step& step, const std::shared_ptr<const void>& owner, Values operands,
                   const Budget& budget) {
-  if (step.kernel != nullptr && step.work <= budget.immediate_work &&
+  const auto most_work = step.op.role == Role::kHeavy ? budget.heavy_work : budget.immediate_work;
+  if (step.kernel != nullptr && step.work <= most_work &&
       std::all_of(operands.begin(), operands.end(), std::mem_fn(&Value::is_known))) {
     return compute_now(step, operands);
   }

@@ -16,6 +16,7 @@ namespace tpuready::device {
 // limits lifted, with a kernel for each op that has none.
 struct Budget {
   std::int64_t immediate_work = 1 << 16;                // Elements, for one op.
+  std::int64_t heavy_work = 1 << 16;                    // Multiply-adds, for one product.
   std::int64_t deferred_bytes = std::int64_t{1} << 31;  // For a chain of exact ops.
   std::int64_t drawn_bytes = 1 << 25;                   // For a chain of ops on drawn numbers.
   std::int64_t softmax_bytes = 1 << 28;  // The same from an exponential on, so that it sums to one.
@@ -23,6 +24,9 @@ struct Budget {
   // A loop without collectives is cut short once it is past both.
   std::int64_t loop_rounds = 1 << 16;
   std::int64_t loop_steps = 1 << 23;
+
+  // Treats a model of any size as a large one: only counters and keys are computed at once.
+  static constexpr Budget without_arithmetic() { return {.immediate_work = 16, .heavy_work = 0}; }
 };
 
 enum class Action : std::uint8_t {

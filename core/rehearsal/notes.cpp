@@ -103,6 +103,18 @@ void obstacle(Event& event) {
     event.trace.obstacle = {json.at("code"), json.at("message"), json.at("fix")};
 }
 
+void finding(Event& event) {
+  static const std::unordered_map<std::string, Weight> kWeights = {
+      {"error", Weight::kError}, {"doubt", Weight::kDoubt}, {"warning", Weight::kWarning}};
+  const Json& json = event.json;
+  const Remark remark{{json.at("code"), json.at("kind"), kWeights.at(json.at("weight")),
+                       json.at("message"), json.at("fix"), event.location()},
+                      event.cores.empty() ? -1 : event.cores[0]};
+  Remark& kept = event.trace.remarks.try_emplace({remark.finding.code, event.location()}, remark)
+                     .first->second;
+  if (remark.core < kept.core) kept = remark;
+}
+
 const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
     {"collective", collective},
     {"exception", exception},
@@ -110,6 +122,7 @@ const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
      [](Event& event) {
        event.trace.processes[event.json.at("pid")].status = event.json.at("status");
      }},
+    {"finding", finding},
     {"finish",
      [](Event& event) {
        event.on_each_core([](CoreTrace& core) { core.life = Life::kFinished; });

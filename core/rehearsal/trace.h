@@ -81,6 +81,28 @@ struct Obstacle {
   std::string code, message, fix;
 };
 
+enum class Weight : std::uint8_t {
+  kError,
+  kDoubt,  // Shown as a warning, and makes the verdict inconclusive.
+  kWarning,
+};
+
+struct Finding {
+  std::string code, kind;
+  Weight weight = Weight::kError;
+  std::string message;  // A headline, then lines of detail.
+  std::string fix;
+  Location location;
+  std::string traceback = {};
+  bool after_guess = false;  // Another draw of made-up values might change it.
+};
+
+// What a hook found by itself, in the words of the lowest core that did.
+struct Remark {
+  Finding finding;
+  std::int64_t core = -1;
+};
+
 struct Trace {
   std::vector<CoreTrace> cores;
   std::set<std::int64_t> used_cores;
@@ -88,6 +110,7 @@ struct Trace {
   std::vector<std::int64_t> departures;  // Pids that left early, in the order they went.
   std::vector<Exception> exceptions;
   std::optional<Obstacle> obstacle;
+  std::map<std::pair<std::string, Location>, Remark> remarks;  // By code and line.
   Ledger ledger;
 
   // Collectives that completed although their members came from different lines.

@@ -1,9 +1,41 @@
 #include "rules/rules.h"
 
 #include <algorithm>
+#include <array>
 
 namespace tpuready::rules {
 namespace {
+
+constexpr const char* kRuleFailed = "rule-failed";
+
+Findings find_remarks(const Evidence& evidence) {
+  Findings findings;
+  for (const auto& [key, remark] : evidence.trace.remarks) findings.push_back(remark.finding);
+  return findings;
+}
+
+// How the run ended early. The first that finds anything speaks alone.
+constexpr std::array kEndings = {
+    Rule{"crashes", find_crashes},
+    Rule{"deadlocks", find_deadlock},
+    Rule{"what the time budget cut off", find_unseen},
+};
+
+// These go by what never happened, so they need a run that came to its end.
+constexpr std::array kOfWholeRuns = {
+    Rule{"idle cores", find_idle_cores},
+    Rule{"work that was left out", find_unrun},
+};
+
+constexpr std::array kOfAnyRun = {
+    Rule{"the hooks' own findings", find_remarks},
+    Rule{"a shortage of HBM", find_hbm_shortage},
+    Rule{"a job that is too long", find_long_job},
+};
+
+void append(Findings& findings, const Findings& more) {
+  findings.insert(findings.end(), more.begin(), more.end());
+}
 
 Findings judge_course(const Evidence& evidence) {
   const Trace& trace = evidence.trace;
@@ -18,23 +50,33 @@ Findings judge_course(const Evidence& evidence) {
              {}}};
   }
   // A crash explains the waits that follow it, and either explains the cores that did nothing.
-  for (const auto rule : {find_crashes, find_deadlock, find_unseen}) {
-    Findings findings = rule(evidence);
-    if (!findings.empty()) return findings;
+  Findings findings;
+  for (const Rule& rule : kEndings) {
+    append(findings, apply(rule, evidence));
+    if (!findings.empty() && findings.back().code != kRuleFailed) return findings;
   }
-  Findings findings = find_idle_cores(evidence);
-  for (const Finding& finding : find_unrun(evidence)) findings.push_back(finding);
+  for (const Rule& rule : kOfWholeRuns) append(findings, apply(rule, evidence));
   return findings;
 }
 
 }  // namespace
 
+Findings apply(const Rule& rule, const Evidence& evidence) {
+  try {
+    return rule.find(evidence);
+  } catch (const std::exception& error) {
+    return {{kRuleFailed,
+             "setup",
+             Weight::kDoubt,
+             fmt::format("tpuready could not look for {}: {}", rule.subject, error.what()),
+             "this is a fault of tpuready, not of the script: please report it",
+             {}}};
+  }
+}
+
 Findings judge(const Evidence& evidence) {
   Findings findings = judge_course(evidence);
-  // What was launched takes its memory and its time, however the run ended.
-  for (const auto rule : {find_hbm_shortage, find_long_job}) {
-    for (Finding& finding : rule(evidence)) findings.push_back(std::move(finding));
-  }
+  for (const Rule& rule : kOfAnyRun) append(findings, apply(rule, evidence));
   return findings;
 }
 

@@ -6,24 +6,10 @@
 
 namespace tpuready::rules {
 
+using rehearsal::Finding;
 using rehearsal::Location;
 using rehearsal::Trace;
-
-enum class Weight : std::uint8_t {
-  kError,
-  kDoubt,  // Shown as a warning, and makes the verdict inconclusive.
-  kWarning,
-};
-
-struct Finding {
-  std::string code, kind;
-  Weight weight = Weight::kError;
-  std::string message;  // A headline, then lines of detail.
-  std::string fix;
-  Location location;
-  std::string traceback = {};
-  bool after_guess = false;  // Another draw of made-up values might change it.
-};
+using rehearsal::Weight;
 
 using Findings = std::vector<Finding>;
 
@@ -46,6 +32,14 @@ struct Evidence {
 };
 
 Findings judge(const Evidence& evidence);
+
+struct Rule {
+  std::string_view subject;  // What it looks for.
+  Findings (*find)(const Evidence&);
+};
+
+// A rule that throws costs its own findings alone, and leaves a doubt in their place.
+Findings apply(const Rule& rule, const Evidence& evidence);
 
 // Cores whose collective can never complete.
 Dims stuck_cores(const Evidence& evidence);

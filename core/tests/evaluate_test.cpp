@@ -53,7 +53,7 @@ TEST(Evaluate, HeavyWorkAndUnknownOpsGivePlaceholders) {
 
 TEST(Evaluate, ALiftedBudgetComputesHeavyWork) {
   device::Context context;
-  context.budget.immediate_work = 1 << 30;
+  context.budget.immediate_work = context.budget.heavy_work = 1 << 30;
   device::Machine machine(1, context);
   Builder builder;
   add_square(builder, builder.parameter(f32(kSquare)));

@@ -91,6 +91,11 @@ def _parser() -> _Parser:
         help="when to ask libtpu's compiler for HBM, if it is installed: by default, unless the "
         "estimate fits",
     )
+    command.add_argument(
+        "--placeholders",
+        action="store_true",
+        help="skip the arithmetic of a small model too, as for a large one",
+    )
     command.add_argument("--fit", action="store_true", help="find the largest batch that fits")
     command.add_argument(
         "--knob",
@@ -168,7 +173,9 @@ def _check(options: argparse.Namespace) -> Report:
             Progress(title, target.cores, budget, stream) as progress,
             Sandbox(os.environ) as sandbox,
         ):
-            rehearsal = Rehearsal(script, target, budget, progress, sandbox, options.libtpu)
+            rehearsal = Rehearsal(
+                script, target, budget, progress, sandbox, options.libtpu, options.placeholders
+            )
             if knob is None:
                 report = check(rehearsal, Plan()).report
             else:

@@ -63,6 +63,8 @@ class Rehearsal:
     progress: Progress
     sandbox: Sandbox
     ask_libtpu: libtpu.When
+    placeholders: bool = False
+    """Whether even the smallest model's arithmetic is skipped."""
     runs: int = 0
 
     def run(self, plan: Plan) -> Outcome:
@@ -83,7 +85,9 @@ class Rehearsal:
             remote_folder.mkdir(parents=True)
             env = script_environment(os.environ, self.target, socket, plan.shorten, plan.turn)
             env = remote.prepare(remote_folder, env)
-            session = _core.Session(str(socket), self.target.to_json(), plan.draw)
+            session = _core.Session(
+                str(socket), self.target.to_json(), plan.draw, self.placeholders
+            )
         except (OSError, RuntimeError) as error:
             raise CannotJudge(
                 "no-scratch",

@@ -49,6 +49,7 @@ def install() -> None:
     TORCH_XLA.patch("torch_xla._internal.pjrt", _watch_ranks)
     TORCH_XLA.patch("torch_xla.core.xla_model", _watch_collectives)
     TORCH_XLA.patch("torch_xla.distributed.parallel_loader", patch_parallel_loader)
+    TORCH_XLA.patch("torch_xla.debug.profiler", _spare_jax_import)
     TORCH_XLA.patch("torch_xla", recording.start)
     TORCH_XLA.patch("torch_xla.runtime", lambda _: set_partitioner(partition))
 
@@ -58,6 +59,14 @@ def _show_chips(host: dict[str, str | None], tpu: Any) -> None:
     tpu.get_tpu_env = lambda: dict(host)
     # Whatever the script does to its environment, the metadata server is never asked.
     tpu._using_env_vars = lambda: True
+
+
+def _spare_jax_import(profiler: Any) -> None:
+    # Every rank would take over a second to import JAX, only to name a scope of the profiler's.
+    if hasattr(profiler, "maybe_get_jax"):
+        wrap(profiler, "maybe_get_jax")(
+            lambda get, **options: get(**options) if "jax" in sys.modules else None
+        )
 
 
 def _watch_ranks(pjrt: Any) -> None:

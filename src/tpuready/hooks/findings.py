@@ -1,0 +1,50 @@
+"""For hooks that judge what they see, or that only watch."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal
+
+from tpuready.hooks.channel import tell
+from tpuready.hooks.location import Location
+
+Weight = Literal["error", "doubt", "warning"]
+"""A doubt is a warning that makes the verdict inconclusive."""
+
+
+def report_finding(
+    code: str, kind: str, weight: Weight, message: str, fix: str, location: Location | None
+) -> None:
+    """The rehearsal goes on. Of the same code at the same line, the lowest core's is kept."""
+    tell(
+        "finding", code=code, kind=kind, weight=weight, message=message, fix=fix, location=location
+    )
+
+
+def watching(subject: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """For a function that the script can do without. If it raises, the script never knows: it is
+    not called again, and the verdict is not `ready`."""
+
+    def guard(watch: Callable[..., None]) -> Callable[..., None]:
+        has_failed = False
+
+        @functools.wraps(watch)
+        def guarded(*args: Any, **kwargs: Any) -> None:
+            nonlocal has_failed
+            if has_failed:
+                return
+            try:
+                watch(*args, **kwargs)
+            except Exception as error:
+                has_failed = True
+                report_finding(
+                    "rule-failed",
+                    "setup",
+                    "doubt",
+                    f"tpuready could not look for {subject}: {type(error).__name__}: {error}",
+                    "this is a fault of tpuready, not of the script: please report it",
+                    None,
+                )
+
+        return guarded
+
+    return guard
