@@ -22,6 +22,9 @@ from tpuready.hooks.wrapping import wrap
 _UPDATES_IN_FIRST_PASS = 3
 _UPDATES_IN_LATER_PASSES = 2
 
+# The answer to "skip" that means: ask again after the next update.
+_NOT_YET = -2
+
 # These hand batches on without counting them. A trainer counts, and would miss its own epoch's end.
 _PLAIN_WRAPPERS = ("torch", "torch_xla", "tpuready", "tqdm", "rich")
 
@@ -101,6 +104,8 @@ class _Pass:
         # Once the first collective is through, every core has told its own count.
         self._worker.settle()
         count = ask("skip", **self._fields(), done=done, until=until, period=done - previous)
+        if count == _NOT_YET:
+            self._may_skip = True
         if count <= 0:
             return
         _skip(iterator, count)
