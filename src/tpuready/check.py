@@ -1,9 +1,13 @@
 """`tpuready check`: rehearses a script, and again where that alone would not earn the verdict."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from tpuready.rehearsal import Outcome, Plan, Rehearsal
 from tpuready.report import Finding, Report
+
+# Aborts whose cause is not known. One that is recognised has a code of its own.
+_UNEXPLAINED = ("exception", "crash", "crash-on-some-cores", "exit-status")
 
 
 def check(rehearsal: Rehearsal, plan: Plan) -> Outcome:
@@ -13,12 +17,11 @@ def check(rehearsal: Rehearsal, plan: Plan) -> Outcome:
 
     outcome = rehearsal.run(plan)
     report = outcome.report
-    # Libraries say in many ways that data is missing, and an empty glob does not say it at all.
     has_hung = any(finding.kind == "hang" for finding in report.findings)
-    if _errors(report) and not has_hung and (absent := rehearsal.script.absent_inputs()):
+    if not has_hung and (absent := rehearsal.script.absent_inputs()):
         reason = f"this may be because this machine lacks {', '.join(absent)}"
-        report = _in_doubt(report, reason, "put the data there, and check again")
-    if report.verdict == "fails" and outcome.after_guess:
+        report = _in_doubt(report, reason, "put the data there, and check again", _may_lack_data)
+    if _errors(report) and outcome.after_guess:
         report = _after_another_draw(
             report, again("with other made-up values", replace(plan, draw=1))
         )
@@ -30,12 +33,18 @@ def check(rehearsal: Rehearsal, plan: Plan) -> Outcome:
 
 
 def _errors(report: Report) -> set[tuple[str, object]]:
-    return {(f.kind, f.location) for f in report.findings if _is_error_of_course(f)}
+    return {(f.kind, f.location) for f in report.findings if _needs_confirming(f)}
 
 
-def _is_error_of_course(finding: Finding) -> bool:
-    """A shortage of memory comes from shapes alone, and no second run changes it."""
-    return finding.severity == "error" and finding.kind not in ("hbm", "host-memory")
+def _needs_confirming(finding: Finding) -> bool:
+    """Other errors follow from the program itself, and no second run changes them."""
+    is_unexplained = finding.kind == "abort" and finding.code in _UNEXPLAINED
+    return finding.severity == "error" and (finding.kind == "hang" or is_unexplained)
+
+
+def _may_lack_data(finding: Finding) -> bool:
+    """Libraries say in many ways that data is missing, and an empty glob does not say it at all."""
+    return finding.severity == "error" and finding.code in (*_UNEXPLAINED, "tpu-unused")
 
 
 def _ran_out_of_time(report: Report) -> bool:
@@ -49,7 +58,12 @@ def _may_come_from_skipping(report: Report) -> bool:
     return suspect and not unused and report.activity.skipped_batches > 0
 
 
-def _in_doubt(report: Report, reason: str, fix: str | None = None) -> Report:
+def _in_doubt(
+    report: Report,
+    reason: str,
+    fix: str | None = None,
+    concerns: Callable[[Finding], bool] = _needs_confirming,
+) -> Report:
     def doubted(finding: Finding) -> Finding:
         return replace(
             finding,
@@ -59,7 +73,7 @@ def _in_doubt(report: Report, reason: str, fix: str | None = None) -> Report:
             fix=f"{finding.fix}; or {fix}" if fix else finding.fix,
         )
 
-    findings = [doubted(f) if _is_error_of_course(f) else f for f in report.findings]
+    findings = [doubted(f) if concerns(f) else f for f in report.findings]
     return replace(report, findings=findings)
 
 
