@@ -3,11 +3,33 @@
 import builtins
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from tpuready.hooks.location import is_users_file, is_users_frame, outwards
 from tpuready.hooks.worker import current_worker
 from tpuready.hooks.wrapping import wrap
+
+# The second evaluation or save is the first that compares with another, or deletes one.
+_TIMES_AN_EVENT_RUNS = 2
+
+
+class Counters(Protocol):
+    """A trainer's own. Both methods are called between two updates."""
+
+    def room(self, batches: int) -> int:
+        """How many batches of a loader of this length may be left out, from here on."""
+
+    def advance(self, batches: int) -> None: ...
+
+
+def steps_to_spare(step: int, first_step: int, intervals: Iterable[int]) -> int:
+    """How many steps may be left out after `step`, if what happens at each multiple of these
+    intervals after `first_step` is still to be seen."""
+    spare = sys.maxsize
+    for every in intervals:
+        if every > 0 and step // every - first_step // every < _TIMES_AN_EVENT_RUNS:
+            spare = min(spare, every - 1 - step % every)
+    return spare
 
 
 def counting_enumerate(iterable: Iterable[Any], start: int = 0) -> Iterator[tuple[int, Any]]:
@@ -39,9 +61,14 @@ def count_skips_in_users_modules() -> None:
 
 
 def watch_schedules(lr_scheduler: Any) -> None:
-    @wrap(lr_scheduler.LRScheduler, "step")
-    def _(step: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    def count_step(step: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
         step(self, *args, **kwargs)
         worker = current_worker()
         if worker.open_pass is not None and not args and not kwargs:
             worker.schedule_steps[self] += 1
+        # A schedule that is made of others steps them itself.
+        for part in getattr(self, "_schedulers", ()):
+            worker.schedule_steps.pop(part, None)
+
+    for name in ("LRScheduler", "SequentialLR", "ChainedScheduler"):
+        wrap(getattr(lr_scheduler, name), "step")(count_step)

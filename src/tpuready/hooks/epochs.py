@@ -3,15 +3,16 @@
 A pass runs its first updates, leaves out the same batches on every core, and runs its true tail.
 """
 
+import contextlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from types import FrameType
 from typing import Any, NamedTuple
 
 from tpuready.hooks.channel import ask, tell
-from tpuready.hooks.counters import count_skips_in_users_modules, watch_schedules
+from tpuready.hooks.counters import Counters, count_skips_in_users_modules, watch_schedules
 from tpuready.hooks.importing import when_imported
 from tpuready.hooks.location import Location, is_users_frame, outwards, users_line
 from tpuready.hooks.settings import settings
@@ -26,7 +27,10 @@ _UPDATES_IN_LATER_PASSES = 2
 _NOT_YET = -2
 
 # These hand batches on without counting them. A trainer counts, and would miss its own epoch's end.
-_PLAIN_WRAPPERS = ("torch", "torch_xla", "tpuready", "tqdm", "rich")
+_PLAIN_WRAPPERS = (
+    *("torch.", "torch_xla.", "tpuready.", "tqdm.", "rich."),
+    *("accelerate.data_loader.", "lightning.fabric.wrappers.", "lightning_fabric.wrappers."),
+)
 
 _threads = threading.local()
 
@@ -35,20 +39,43 @@ class Consumer(NamedTuple):
     loop: Location | None
     frame: FrameType | None
     """That of the loop, if the loop is the user's own."""
+    counters: Counters | None = None
+    """Those of the trainer, if the loop is one that tpuready knows."""
+    passes: "list[_Pass] | None" = None
 
     @staticmethod
     def on_stack(frame: FrameType) -> "Consumer":
         for caller in outwards(frame):
             if is_users_frame(caller):
                 return Consumer(users_line(caller), caller)
-            if caller.f_globals.get("__name__", "").partition(".")[0] not in _PLAIN_WRAPPERS:
+            if not f"{caller.f_globals.get('__name__')}.".startswith(_PLAIN_WRAPPERS):
                 break
-        return Consumer(users_line(frame), None)
+        return getattr(_threads, "trainer", None) or Consumer(users_line(frame), None)
 
 
 def fetch_for(consumer: Consumer) -> None:
     """Says that this thread reads loaders on behalf of a loop in another."""
     _threads.consumer = consumer
+
+
+@contextlib.contextmanager
+def trainers_loop(loop: Location | None, counters: Counters | None = None) -> Iterator[None]:
+    """Around a library's loop, which the user knows by the line `loop`. With counters to advance,
+    it is shortened."""
+    worker, passes = current_worker(), list[_Pass]()
+    outer, outer_pass = getattr(_threads, "trainer", None), worker.open_pass
+    _threads.trainer = Consumer(loop, None, counters, passes)
+    try:
+        yield
+        # A trainer stops at the length that it knows, and never reads past the end.
+        for each in passes:
+            each.end()
+    finally:
+        _threads.trainer, worker.open_pass = outer, outer_pass
+
+
+def keep_whole(iterator: Any) -> None:
+    iterator._tpuready_whole = True
 
 
 class _Pass:
@@ -57,8 +84,16 @@ class _Pass:
         loop = consumer.loop and (consumer.loop["file"], consumer.loop["line"])
         self._history = worker.loops.setdefault(loop, LoopHistory())
         self._batches = _length(iterator)
-        self._may_skip = settings().shorten and consumer.frame is not None and self._batches >= 0
+        self._counters = consumer.counters
+        self._may_skip = (
+            settings().shorten
+            and (consumer.frame is not None or consumer.counters is not None)
+            and self._batches >= 0
+            and not hasattr(iterator, "_tpuready_whole")
+        )
         self._done, self._ended = 0, False
+        if consumer.passes is not None:
+            consumer.passes.append(self)
 
         # Loaders that are zipped make one pass, as long as the shortest, which is left whole.
         twin = self._history.newest_pass
@@ -80,7 +115,6 @@ class _Pass:
         self._updates_before = self._updates_seen = worker.updates
         self._updated_after: list[int] = []
         self._outer = worker.open_pass
-        worker.schedule_steps.clear()
         self._tell("pass-begin")
 
     def before_batch(self, iterator: Any) -> None:
@@ -90,6 +124,8 @@ class _Pass:
         if not self._may_skip or self._worker.updates == self._updates_seen:
             return
         self._updates_seen = self._worker.updates
+        if not self._updated_after:
+            self._worker.schedule_steps.clear()
         self._updated_after.append(iterator._num_yielded)
         if len(self._updated_after) >= self._head and self._history.batches_to_run < 0:
             self._jump(iterator)
@@ -98,6 +134,8 @@ class _Pass:
         previous, done = self._updated_after[-2:]
         # A branch may count from 0 or from 1, so the batches on both sides of its number are run.
         until = next((stop - 1 for stop in self._stops if done <= stop + 1), self._batches)
+        if self._counters is not None:
+            until = min(until, done + self._counters.room(self._batches))
         if until <= done:
             return
         self._may_skip = until < self._batches
@@ -111,14 +149,17 @@ class _Pass:
         _skip(iterator, count)
         self._worker.skips.append(count)
         self._updated_after[-1] += count
+        if self._counters is not None:
+            self._counters.advance(count)
         for schedule, steps in list(self._worker.schedule_steps.items()):
-            for _ in range(count * steps // done):
+            for _ in range(count * steps // (done - self._updated_after[0])):
                 schedule.step()
 
-    def end(self, batches: int) -> None:
+    def end(self, batches: int | None = None) -> None:
         self._worker.open_pass = self._outer
         if not self._ended:
-            self._ended, self._batches = True, batches
+            self._ended = True
+            self._batches = max(self._batches, self._done) if batches is None else batches
             validated = self._worker.updates == self._updates_before > 0
             self._tell("pass-end", validated=validated)
 

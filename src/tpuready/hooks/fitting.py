@@ -1,8 +1,10 @@
 """Patches that reach into a framework, and what to say when they do not fit it."""
 
+import contextlib
 import re
 import sys
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Iterator
+from typing import NamedTuple, NoReturn
 
 from tpuready.hooks.channel import give_up, tell
 from tpuready.hooks.failures import record_fatal_signals
@@ -30,11 +32,12 @@ class Framework(NamedTuple):
             f"{self.known_to_work}`",
         )
 
-    def patch(self, module_name: str, patch: Patch) -> None:
-        def guarded(module: Any) -> None:
-            try:
-                patch(module)
-            except (AttributeError, ImportError) as error:
-                self.give_up(f"tpuready's hooks do not fit this version of {self.name}: {error}")
+    @contextlib.contextmanager
+    def reaching_in(self) -> Iterator[None]:
+        try:
+            yield
+        except (AttributeError, ImportError) as error:
+            self.give_up(f"tpuready's hooks do not fit this version of {self.name}: {error}")
 
-        when_imported(module_name, guarded)
+    def patch(self, module_name: str, patch: Patch) -> None:
+        when_imported(module_name, self.reaching_in()(patch))

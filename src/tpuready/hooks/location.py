@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from functools import cache
 from types import FrameType
@@ -10,6 +11,8 @@ from typing import TypedDict
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PRINTED_FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
+
+_threads = threading.local()
 
 
 class Location(TypedDict):
@@ -50,7 +53,12 @@ def first_users_line(frames: Iterable[tuple[FrameType, int]]) -> Location | None
     for frame, line in frames:
         if is_users_frame(frame):
             return {"file": os.path.abspath(frame.f_code.co_filename), "line": line}
-    return None
+    return getattr(_threads, "caller", None)
+
+
+def run_on_behalf_of(caller: Location | None) -> None:
+    """For a thread that a library started: the line to name where its stack has none."""
+    _threads.caller = caller
 
 
 def users_line(frame: FrameType | None) -> Location | None:

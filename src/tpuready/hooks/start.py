@@ -4,7 +4,18 @@ import io
 import os
 import sys
 
-from tpuready.hooks import copies, epochs, failures, jax, knobs, loaders, remote, torch_xla, weights
+from tpuready.hooks import (
+    copies,
+    epochs,
+    failures,
+    jax,
+    knobs,
+    loaders,
+    remote,
+    stacks,
+    torch_xla,
+    weights,
+)
 from tpuready.hooks.settings import VARIABLE, settings
 
 
@@ -19,6 +30,7 @@ def install() -> None:
     failures.install(is_script=os.environ.pop("TPUREADY_MAIN", None) is not None)
     epochs.install()
     torch_xla.install()
+    stacks.install()
     jax.install()
     weights.install()
     copies.install()

@@ -17,7 +17,7 @@ from tpuready.hooks.source_lines import recording
 from tpuready.hooks.worker import Worker, current_worker, work_as
 from tpuready.hooks.wrapping import wrap
 
-TORCH_XLA = Framework("torch_xla", (2, 9), (2, 10), "torch==2.9.0 torch_xla==2.9.0")
+TORCH_XLA = Framework("torch_xla", (2, 8), (2, 10), "torch==2.9.0 torch_xla==2.9.0")
 
 # All-reduce is caught in xla_model instead: one of its paths is no function of _XLAC.
 _COLLECTIVES = (

@@ -1,0 +1,10 @@
+"""Hooks for the libraries that people put on top of torch_xla."""
+
+from tpuready.hooks.stacks import accelerate, distributed, lightning, transformers
+
+
+def install() -> None:
+    accelerate.install()
+    distributed.install()
+    lightning.install()
+    transformers.install()
