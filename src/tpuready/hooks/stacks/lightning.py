@@ -29,6 +29,14 @@ def install() -> None:
     for package in fabrics:
         pad = functools.partial(_pad, "XLAFSDPStrategy")
         LIGHTNING.patch(f"{package}.strategies.xla_fsdp", pad)
+        LIGHTNING.patch(f"{package}.utilities.cloud_io", _spare_cloud_imports)
+
+
+def _spare_cloud_imports(cloud_io: Any) -> None:
+    # Every rank would take over a second to import gcsfs, only to learn that a folder is local.
+    wrap(cloud_io, "_is_object_storage")(
+        lambda ask, files: not getattr(files, "local_file", False) and ask(files)
+    )
 
 
 def _pad(strategy: str, module: Any) -> None:
