@@ -194,9 +194,10 @@ def test_accelerates_loaders_are_shortened_under_the_notebook_launcher(project):
         accelerator.save_model(model, "saved")
         accelerator.print(">", len(loader), updates, schedule.scheduler.last_epoch, rows)
     """
-    script = "import accelerate\n" + on_every_core(body, "accelerate.notebook_launcher(train, [0])")
-    result = project.check(script, "--tpu", "v5e-4", env={"KAGGLE_KERNEL_RUN_TYPE": "Batch"})
-    result.assert_ready(4)
+    main = "accelerate.notebook_launcher(train, [0], num_processes=4)  # HERE"
+    result = project.check("import accelerate\n" + on_every_core(body, main), "--tpu", "v5e-4")
+    result.only_finding("ready", "launcher-needs-notebook")
+    assert result.report["devices"]["used"] == 4
     # Accelerate steps a schedule once for each core.
     assert said(result) == [f"1001 [1, 3, 5, 999, 1000] {501 * 4} 70"]
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from tpuready.hooks.channel import ask, tell
 from tpuready.hooks.counters import Counters, count_skips_in_users_modules, watch_schedules
 from tpuready.hooks.importing import when_imported
-from tpuready.hooks.location import Location, is_users_frame, outwards, users_line
+from tpuready.hooks.location import Location, is_users_frame, outwards, run_on_behalf_of, users_line
 from tpuready.hooks.settings import settings
 from tpuready.hooks.worker import LoopHistory, current_worker
 from tpuready.hooks.wrapping import wrap
@@ -56,6 +56,7 @@ class Consumer(NamedTuple):
 def fetch_for(consumer: Consumer) -> None:
     """Says that this thread reads loaders on behalf of a loop in another."""
     _threads.consumer = consumer
+    run_on_behalf_of(consumer.loop)
 
 
 @contextlib.contextmanager
