@@ -34,6 +34,10 @@ build/libtpu/ready: .venv/ready
 	$(BIN)/uv pip install --quiet --python .venv --target build/libtpu --group oracle
 	touch $@
 
+build/libtpu-torch-xla/ready: .venv/ready
+	$(BIN)/uv pip install --quiet --python .venv --target build/libtpu-torch-xla --group oracle-torch-xla
+	touch $@
+
 # Tests put this ahead of .venv, whose CUDA libraries it shares.
 build/torch-2.8/ready: .venv/ready
 	$(BIN)/uv pip install --quiet --python .venv --no-deps --target build/torch-2.8 --group torch-2-8
@@ -79,7 +83,7 @@ fuzz: build/sanitized/build.ninja ## Fuzz the HLO parser and the cost model for 
 	build/sanitized/core/tests/parser_fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
 	  -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus
 
-test-python: install .venv-remote/ready build/libtpu/ready build/torch-2.8/ready build/sanitized/build.ninja ## Run the Python tests
+test-python: install .venv-remote/ready build/libtpu/ready build/libtpu-torch-xla/ready build/torch-2.8/ready build/sanitized/build.ninja ## Run the Python tests
 	$(BIN)/pytest -q
 
 bench: install build/demo/ready ## Measure speed and memory beside XLA's CPU backend

@@ -44,6 +44,7 @@ target_link_libraries(tpuready_cost PUBLIC tpuready_device)
 add_library(tpuready_rehearsal STATIC
   rehearsal/ledger.cpp rehearsal/notes.cpp rehearsal/server.cpp rehearsal/session.cpp
   rehearsal/topology.cpp rehearsal/trace.cpp rehearsal/uploads.cpp
+  rules/refusals.cpp rules/types.cpp
   rules/coverage.cpp rules/crashes.cpp rules/deadlock.cpp rules/estimates_json.cpp
   rules/hbm.cpp rules/remedies.cpp rules/rules.cpp rules/timing.cpp)
 target_link_libraries(tpuready_rehearsal PUBLIC tpuready_cost)

@@ -6,6 +6,7 @@
 #include "rehearsal/json.h"
 #include "rehearsal/session.h"
 #include "rules/estimates_json.h"
+#include "rules/refusals.h"
 #include "rules/rules.h"
 
 namespace tpuready {
@@ -42,6 +43,14 @@ void open_session(Session* self, const std::string& socket, const std::string& t
 double estimate_temporaries(const nb::bytes& hlo, const std::string& target_json) {
   const auto program = std::make_shared<device::Program>(std::string_view(hlo.c_str(), hlo.size()));
   return cost::Estimate(program, read_target(target_json).hardware).temporaries.expected;
+}
+
+// For the test that holds the table of refusals against libtpu.
+bool is_refused(const nb::bytes& hlo, int libtpu) {
+  const device::Program program(std::string_view(hlo.c_str(), hlo.size()));
+  return std::ranges::any_of(rules::live_ops(program), [&](const rules::LiveOp& op) {
+    return refusal_of(op, static_cast<rules::Libtpu>(libtpu)).has_value();
+  });
 }
 
 std::string status(const Session& session) {
@@ -154,5 +163,6 @@ NB_MODULE(_core, module) {
            })
       .def("judge", judge);
   module.def("estimate_temporaries", estimate_temporaries);
+  module.def("is_refused", is_refused);
   module.def("op_table", op_table);
 }

@@ -29,6 +29,7 @@ constexpr std::array kOfWholeRuns = {
 
 constexpr std::array kOfAnyRun = {
     Rule{"the hooks' own findings", find_remarks},
+    Rule{"types that a TPU refuses", find_bad_types},
     Rule{"a shortage of HBM", find_hbm_shortage},
     Rule{"a job that is too long", find_long_job},
 };

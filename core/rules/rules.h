@@ -48,6 +48,7 @@ Dims stuck_cores(const Evidence& evidence);
 bool is_failing(const Evidence& evidence);
 bool is_at_rest(const Evidence& evidence);
 
+Findings find_bad_types(const Evidence& evidence);
 Findings find_crashes(const Evidence& evidence);
 Findings find_deadlock(const Evidence& evidence);
 Findings find_hbm_shortage(const Evidence& evidence);
