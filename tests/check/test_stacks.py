@@ -149,11 +149,12 @@ def test_the_trainer_counts_what_was_skipped_and_predicts_every_row(project):
                 "out", per_device_train_batch_size=4, gradient_accumulation_steps=3,
                 num_train_epochs=2, eval_strategy="steps", eval_steps=300, save_steps=300,
                 load_best_model_at_end=True, optim="adamw_torch", report_to=[], disable_tqdm=True,
+                bf16=True,
             )
             trainer = transformers.Trainer(
                 Model(300, 10), args, None, rows(16 * 2500), rows(70), callbacks=[Watch()]
             )
-            trainer.train()
+            trainer.train()  # HERE
             predictions = trainer.predict(rows(70)).predictions
             if rank == 0:
                 print(">", predictions.shape, sorted(os.listdir("out")))
@@ -162,7 +163,7 @@ def test_the_trainer_counts_what_was_skipped_and_predicts_every_row(project):
         """,
         *("--tpu", "v5e-4"),
     )
-    result.assert_ready(4)
+    assert "1500 batches" in result.only_finding("ready", "saturating-loss-total")["message"]
     # The 834th update has one batch instead of three.
     assert said(result) == [
         "[1, 2, 3, 300, 500, 600, 833, 834] 1.0 834",

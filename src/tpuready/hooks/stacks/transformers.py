@@ -9,6 +9,7 @@ from tpuready.hooks.counters import steps_to_spare
 from tpuready.hooks.epochs import trainers_loop
 from tpuready.hooks.fitting import Framework
 from tpuready.hooks.location import outwards, users_line
+from tpuready.hooks.stacks.loss_total import check_loss_total
 from tpuready.hooks.wrapping import wrap
 
 TRANSFORMERS = Framework("transformers", (4, 46), None, "transformers==4.57.6")
@@ -61,6 +62,7 @@ class _Counters:
             return [], None
         if self._first_step is None:
             self._first_step = self._trainer.state.global_step
+            check_loss_total(self._trainer)
         self._loop = next(filter(_is_training_loop, outwards(sys._getframe())), None)
         try:
             batches = fetch()
