@@ -92,9 +92,10 @@ void prefetch(Event& event) {
 void exception(Event& event) {
   const Json& json = event.json;
   const std::string& refused_call = event.trace.processes[event.sender.pid].refused_call;
-  event.trace.exceptions.push_back(
-      {event.cores, json.at("types"), json.at("message"), json.at("traceback"), event.location(),
-       json.at("is_echo"), json.at("tests_magnitude"), event.after_guess, !refused_call.empty()});
+  event.trace.exceptions.push_back({event.cores, json.at("types"), json.at("message"),
+                                    json.at("traceback"), event.location(), json.at("is_echo"),
+                                    json.at("tests_magnitude"), event.after_guess,
+                                    !refused_call.empty(), json.value("opened_at", Location{})});
 }
 
 void obstacle(Event& event) {

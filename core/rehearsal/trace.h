@@ -66,6 +66,7 @@ struct Exception {
   bool tests_magnitude = false;  // An assert or a raise that compares with < or >.
   bool after_guess = false;
   bool after_refused_call = false;
+  Location opened_at = {};  // Where its process, or the parent of that, opened the TPU.
 };
 
 // A process that held cores, or that failed.
