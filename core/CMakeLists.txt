@@ -41,7 +41,16 @@ add_library(tpuready_cost STATIC
   cost/roles.cpp cost/roofline.cpp cost/schedule.cpp cost/tiling.cpp)
 target_link_libraries(tpuready_cost PUBLIC tpuready_device)
 
+# The table of known errors is compiled in.
+set(known_errors_file ${PROJECT_SOURCE_DIR}/src/tpuready/data/errors.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${known_errors_file})
+file(READ ${known_errors_file} known_errors)
+file(CONFIGURE OUTPUT generated/errors.inc CONTENT [[R"json(@known_errors@)json"]] @ONLY)
+set_source_files_properties(rules/known_errors.cpp
+  PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 add_library(tpuready_rehearsal STATIC
+  rules/known_errors.cpp
   rehearsal/ledger.cpp rehearsal/notes.cpp rehearsal/server.cpp rehearsal/session.cpp
   rehearsal/topology.cpp rehearsal/trace.cpp rehearsal/uploads.cpp
   rules/refusals.cpp rules/types.cpp

@@ -6,6 +6,7 @@
 #include "rehearsal/json.h"
 #include "rehearsal/session.h"
 #include "rules/estimates_json.h"
+#include "rules/known_errors.h"
 #include "rules/refusals.h"
 #include "rules/rules.h"
 
@@ -124,6 +125,12 @@ std::string compilable(const Session& session) {
   return rehearsal::dump(rows);
 }
 
+std::string known_error(const std::string& text) {
+  const auto known = rules::recognise({.message = text, .traceback = text});
+  if (!known) return rehearsal::dump(nullptr);
+  return rehearsal::dump({{"code", known->code}, {"cause", known->cause}, {"fix", known->fix}});
+}
+
 std::string op_table() {
   constexpr std::array kRoles = {"elementwise", "movement", "reduction",  "heavy",
                                  "collective",  "control",  "placeholder"};
@@ -164,5 +171,6 @@ NB_MODULE(_core, module) {
       .def("judge", judge);
   module.def("estimate_temporaries", estimate_temporaries);
   module.def("is_refused", is_refused);
+  module.def("known_error", known_error);
   module.def("op_table", op_table);
 }

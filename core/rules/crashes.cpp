@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstring>
 
+#include "rules/known_errors.h"
 #include "rules/rules.h"
 #include "wire/messages.h"
 
@@ -11,102 +11,30 @@ namespace {
 
 using rehearsal::Exception;
 
-// Failures that say more about the checking machine than about the script.
-struct Excuse {
-  std::string_view code, kind, lack, fix;
-  std::vector<std::string_view> types, texts;
-};
-
-const std::array<Excuse, 8> kExcuses = {{
-    {"unsupported",
-     "setup",
-     "the script asked for something that the virtual TPU lacks",
-     "this is a limit of tpuready, not a fault of the script: please report it",
-     {},
-     {wire::kOwnErrorMark, "Unexpected XLA sharding override"}},
-    {"disk-full",
-     "setup",
-     "the disk that holds tpuready's scratch folder is full",
-     "free some space, or point TMPDIR at a larger disk, and check again",
-     {},
-     {"No space left on device", "Disk quota exceeded"}},
-    {"remote-write-refused",
-     "setup",
-     "the script failed after tpuready had refused a remote write",
-     "turn that upload off for the rehearsal, and check again",
-     {},
-     {}},
-    {"missing-module",
-     "import",
-     "this environment lacks a module that the script imports",
-     "install it beside tpuready, as it is on the TPU's machine, and check again",
-     {"ModuleNotFoundError"},
-     {}},
-    {"broken-import",
-     "import",
-     "a compiled module does not load in this environment",
-     "install versions that belong together, and check again",
-     {},
-     {"undefined symbol", "cannot open shared object file"}},
-    {"out-of-memory-here",
-     "host-memory",
-     "this machine ran out of memory",
-     "check on a machine with more memory; a TPU's host usually has far more",
-     {"MemoryError"},
-     {"can't allocate memory", "Cannot allocate memory", "killed by signal: Killed",
-      "out of shared memory"}},
-    {"no-access",
-     "setup",
-     "this machine lacks the network access or credentials that the script needs",
-     "log in, or download what it needs beforehand, and check again",
-     {"ConnectionError", "ConnectError", "URLError", "HTTPError", "HTTPStatusError", "gaierror",
-      "GatedRepoError", "DefaultCredentialsError", "NoCredentialsError", "MissingVariable",
-      "PermissionError"},
-     {}},
-    {"missing-file",
-     "input",
-     "this machine lacks a file that the script opens",
-     "if the TPU's machine will have it, copy it here and check again; if not, correct the path",
-     {"FileNotFoundError", "HFValidationError"},
-     {"No such file or directory", "is not a local folder", "is the correct path to a directory"}},
-}};
-
-const Excuse& excuse_named(std::string_view code) {
-  return *std::find_if(kExcuses.begin(), kExcuses.end(),
-                       [&](auto& row) { return row.code == code; });
-}
-
 // Libraries wrap both of these in errors of their own, so they are not known by their type.
-const Excuse* excuse_for(const Ending& ending) {
-  if (ending.disk_full) return &excuse_named("disk-full");
-  return ending.write_refused ? &excuse_named("remote-write-refused") : nullptr;
+std::optional<KnownError> excuse_for(const Ending& ending) {
+  if (ending.disk_full) return known_error("disk-full");
+  if (ending.write_refused) return known_error("remote-write-refused");
+  return std::nullopt;
 }
 
-const Excuse* excuse_for(const Exception& exception, const Ending& ending) {
-  if (const Excuse* excuse = excuse_for(ending)) return excuse;
+std::optional<KnownError> cause_of(const Exception& exception, const Ending& ending) {
+  const auto says = [&](std::string_view text) {
+    return exception.message.find(text) != std::string::npos;
+  };
+  auto known = recognise({exception.types, exception.message, exception.traceback,
+                          static_cast<bool>(exception.opened_at)});
+  if (known && known->weight == Weight::kError && !ending.disk_full) return known;
+  if (auto excuse = excuse_for(ending)) return excuse;
   // JAX answers None where the plugin lacks a call, as for cost_analysis().
-  if (exception.after_refused_call && exception.message.find("NoneType") != std::string::npos) {
-    return &excuse_named("unsupported");
+  if (says(wire::kOwnErrorMark) || (exception.after_refused_call && says("NoneType"))) {
+    return known_error("unsupported");
   }
-  for (const Excuse& excuse : kExcuses) {
-    const auto is_type = [&](std::string_view type) {
-      return std::count(exception.types.begin(), exception.types.end(), type) > 0;
-    };
-    const auto is_text = [&](std::string_view text) {
-      return exception.message.find(text) != std::string::npos;
-    };
-    if (std::any_of(excuse.types.begin(), excuse.types.end(), is_type) ||
-        std::any_of(excuse.texts.begin(), excuse.texts.end(), is_text)) {
-      return &excuse;
-    }
-  }
-  return nullptr;
+  return known;
 }
 
-Finding excused(const Excuse& excuse, const std::string& detail, const Location& location) {
-  return {std::string(excuse.code), std::string(excuse.kind),
-          Weight::kDoubt,           fmt::format("{}\n{}", excuse.lack, detail),
-          std::string(excuse.fix),  location};
+Finding explained(const KnownError& known, const std::string& detail, const Location& location) {
+  return {known.code, known.kind, known.weight, known.cause + "\n" + detail, known.fix, location};
 }
 
 std::string subject(const Dims& cores, const Trace& trace) {
@@ -124,10 +52,31 @@ std::string waits_of_the_rest(const Evidence& evidence, const Dims& failed) {
   return lines;
 }
 
-Finding from_exception(const Evidence& evidence, const Exception& exception, const Dims& failed) {
+std::string what_happened(const Exception& exception, const Trace& trace) {
   const std::string type = exception.types.empty() ? "an exception" : exception.types[0];
-  const std::string text = exception.message.empty() ? type : type + ": " + exception.message;
-  const std::string headline = subject(exception.cores, evidence.trace) + " raised " + text;
+  const std::string who = subject(exception.cores, trace);
+  if (std::count(exception.types.begin(), exception.types.end(), "Stall") > 0) {
+    return fmt::format("{} would get no batch: {}", who, exception.message);
+  }
+  return who + " raised " + (exception.message.empty() ? type : type + ": " + exception.message);
+}
+
+Finding from_known_error(const KnownError& known, const Exception& exception, std::string detail) {
+  if (known.blames_opening) {
+    detail = fmt::format("later, at {}, {}", name_line(exception.location), detail);
+    return explained(known, detail, exception.opened_at);
+  }
+  Finding finding = explained(known, detail, exception.location);
+  // A launcher's own frames explain nothing.
+  if (!exception.is_echo) finding.traceback = exception.traceback;
+  return finding;
+}
+
+Finding from_exception(const Evidence& evidence, const Exception& exception, const Dims& failed) {
+  const std::string headline = what_happened(exception, evidence.trace);
+  if (const auto known = cause_of(exception, evidence.ending)) {
+    return from_known_error(*known, exception, headline);
+  }
   Finding finding{"exception",
                   "abort",
                   Weight::kError,
@@ -137,11 +86,9 @@ Finding from_exception(const Evidence& evidence, const Exception& exception, con
   const std::vector<rehearsal::CoreTrace>& cores = evidence.trace.cores;
   const auto ranks =
       std::count_if(cores.begin(), cores.end(), [](auto& core) { return core.in_rank; });
-  if (const Excuse* excuse = excuse_for(exception, evidence.ending)) {
-    finding = excused(*excuse, headline, exception.location);
-  } else if (skips_callbacks(evidence.trace)) {
-    finding = excused(excuse_named("unsupported"),
-                      headline + "\nits host callbacks were not called", exception.location);
+  if (skips_callbacks(evidence.trace)) {
+    finding = explained(known_error("unsupported"),
+                        headline + "\nits host callbacks were not called", exception.location);
   } else if (exception.after_guess && exception.tests_magnitude) {
     finding.code = "made-up-value";
     finding.weight = Weight::kDoubt;
@@ -183,9 +130,16 @@ Findings from_exceptions(const Evidence& evidence, bool echoes) {
     }
     same->cores = std::move(cores);
   }
+  // The order in which they came would differ from run to run.
+  std::stable_sort(distinct.begin(), distinct.end(),
+                   [](const Exception& a, const Exception& b) { return a.location < b.location; });
   Findings findings;
-  for (const Exception& exception : distinct)
+  for (const Exception& exception : distinct) {
     findings.push_back(from_exception(evidence, exception, failed));
+    // Other processes fail in their own ways after a known error, which is the one to mend.
+    const auto known = cause_of(exception, evidence.ending);
+    if (known && known->weight == Weight::kError) return {findings.back()};
+  }
   return findings;
 }
 
@@ -195,13 +149,14 @@ Finding from_death(const Evidence& evidence, const rehearsal::Process& process, 
   const std::string what =
       status < 0 ? fmt::format("{} died of signal {} ({})", who, -status, strsignal(-status))
                  : fmt::format("{} exited with status {}", who, status);
-  if (const Excuse* excuse = excuse_for(evidence.ending)) return excused(*excuse, what, location);
+  if (const auto excuse = excuse_for(evidence.ending)) return explained(*excuse, what, location);
   if (status == -SIGKILL) {
-    return excused(excuse_named("out-of-memory-here"), what + ", most likely for that reason",
-                   location);
+    return explained(known_error("out-of-memory-here"), what + ", most likely for that reason",
+                     location);
   }
   if (status < 0 && !process.refused_call.empty()) {
-    return excused(excuse_named("unsupported"), what + " after: " + process.refused_call, location);
+    return explained(known_error("unsupported"), what + " after: " + process.refused_call,
+                     location);
   }
   const bool is_rank = process.left_early;
   Finding finding{is_rank ? "crash-on-some-cores" : (status < 0 ? "crash" : "exit-status"),

@@ -11,12 +11,11 @@ from tpuready.native import native_path
 from tpuready.targets import Target
 
 _UNSET = (
-    # Launchers set these in each rank, but only where they are unset.
-    "CLOUD_TPU_TASK_ID",
+    # Launchers set these in each rank, but only where they are unset. The two that Kaggle presets
+    # are kept, since a script must clear them itself (hooks/launches.py).
     "PJRT_LOCAL_PROCESS_COUNT",
     "PJRT_LOCAL_PROCESS_RANK",
     "TPU_CHIPS_PER_PROCESS_BOUNDS",
-    "TPU_PROCESS_ADDRESSES",
     "TPU_PROCESS_BOUNDS",
     "TPU_PROCESS_PORT",
     "TPU_VISIBLE_CHIPS",

@@ -1,6 +1,7 @@
 """A line of the user's, as reports give it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,5 +21,5 @@ class Location:
         return Location(file if relative.startswith(os.pardir) else relative, line)
 
     @staticmethod
-    def from_json(row: dict[str, Any] | None) -> "Location | None":
+    def from_json(row: Mapping[str, Any] | None) -> "Location | None":
         return Location.near_here(**row) if row else None

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from tpuready.errors import CannotJudge
 from tpuready.estimates import Hbm, Timing
 from tpuready.hooks.facts import Fact, read_facts
 from tpuready.hooks.failures import read_fatal_signals
+from tpuready.hooks.loader_workers import line_of_awaited_worker
 from tpuready.hooks.location import is_users_file
 from tpuready.hooks.settings import Turn
 from tpuready.host_estimate import estimate_host_memory, find_shortage
@@ -99,6 +100,7 @@ class Rehearsal:
             out_of_time = self._serve(session, is_preparing=plan.turn is not None)
             # The machine stands still from here on, so ending the ranks cannot pass for a fault.
             status, disk_full = sandbox.poll(), sandbox.scratch_is_full()
+        awaited = Location.from_json(line_of_awaited_worker(str(folder))) if out_of_time else None
         sandbox.stop()
         files, remote_writes = sandbox.changes(), remote.held_back(remote_folder)
         ending = {
@@ -117,8 +119,9 @@ class Rehearsal:
         host = estimate_host_memory(
             sampler.samples, read_facts(folder), unloaded, self.target.host_bytes
         )
+        findings = [_with_workers_line(_finding(row), awaited) for row in judged["findings"]]
         report = Report(
-            [*map(_finding, judged["findings"]), *find_shortage(host), *notes],
+            [*findings, *find_shortage(host), *notes],
             self.target.name,
             self.target.cores,
             _status(session)[0],
@@ -175,3 +178,10 @@ def _status(session: _core.Session) -> tuple[Activity, dict[str, Any]]:
 
 def _finding(row: dict[str, Any]) -> Finding:
     return Finding(location=Location.from_json(row.pop("location")), **row)
+
+
+def _with_workers_line(finding: Finding, awaited: Location | None) -> Finding:
+    if finding.code != "out-of-time" or awaited is None:
+        return finding
+    remark = f"a loader was waiting for its worker, which is slow or stuck at {awaited}"
+    return replace(finding, message=f"{finding.message}\n{remark}", location=awaited)

@@ -16,6 +16,7 @@ from tpuready.hooks.location import (
     is_users_frame,
     users_lines_in,
 )
+from tpuready.hooks.opening import opening
 from tpuready.hooks.settings import settings
 from tpuready.hooks.wrapping import wrap
 
@@ -29,6 +30,16 @@ _SIGNAL_FILE = "fatal-signal-"
 # How launchers repeat the failure of a rank.
 _ECHOES = ("BrokenProcessPool", "ChildFailedError", "_RemoteTraceback")
 
+# A loader's worker, and a process of torch.multiprocessing, send their traceback in the message.
+_RELAYED = re.compile(
+    r"^(?:Original |-- Process \d+ terminated.*\n)Traceback.*\n((?:  .*\n)+)([\w.]+):? ?",
+    re.MULTILINE,
+)
+_PICKLING_FRAME = re.compile(r'multiprocessing/reduction\.py", line \d+, in dump')
+# Addresses and process ids would make each report differ from the last.
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)")
+_HOLDER = re.compile(r"(?<=already in use by )process with pid \d+")
+
 
 def install(is_script: bool) -> None:
     # Other Python programs that the script starts are its own to judge.
@@ -40,7 +51,9 @@ def install(is_script: bool) -> None:
     when_imported("multiprocessing.popen_fork", _watch_children)
 
 
-def report_exception(error: BaseException, *, is_echo: bool = False, remark: str = "") -> None:
+def report_exception(
+    error: BaseException, *, is_echo: bool = False, remark: str = "", blame: Location | None = None
+) -> None:
     import traceback
 
     from tpuready.hooks.thresholds import tests_magnitude
@@ -55,22 +68,47 @@ def report_exception(error: BaseException, *, is_echo: bool = False, remark: str
     shown = [pair for pair in frames[first_users:] if not is_own_file(pair[0].f_code.co_filename)]
     stack = "".join(traceback.StackSummary.extract(iter(shown)).format())
 
-    # A loader's worker sends its traceback along inside the message.
-    if relayed := re.search(
-        r"^Original Traceback.*\n((?:  .*\n)+)[\w.]+:? ?", message, re.MULTILINE
-    ):
+    types = _type_names(error) + ["MissingVariable"] * _reads_environment(error, frames)
+    if _PICKLING_FRAME.search(stack + message + _remote_traceback(error)):
+        types.append("PicklingForProcess")
+    if relayed := _RELAYED.search(message):
         stack, message = relayed[1], message[relayed.end() :]
-        location = [location, *users_lines_in(stack)][-1]
+        types.insert(0, relayed[2].rpartition(".")[2])
+        # If the TPU was taken, the fault lies in how the processes were started.
+        if relayed[0].startswith("Original") or not _HOLDER.search(message):
+            location = [location, *users_lines_in(stack)][-1]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         location = {"file": error.filename, "line": error.lineno}
-    tell(
-        "exception",
-        types=_type_names(error) + ["MissingVariable"] * _reads_environment(error, frames),
-        message="\n".join(filter(None, [message.strip()[:_LONGEST_TEXT], remark])),
-        traceback=stack[-_LONGEST_TEXT:],
-        location=location,
+    report_failure(
+        types,
+        "\n".join(filter(None, [message.strip()[:_LONGEST_TEXT], remark])),
+        stack,
+        blame or location,
         is_echo=is_echo,
         tests_magnitude=bool(frames) and tests_magnitude(message, *frames[-1]),
+    )
+
+
+def report_failure(
+    types: list[str],
+    message: str,
+    stack: str,
+    location: Location | None,
+    *,
+    is_echo: bool = False,
+    tests_magnitude: bool = False,
+) -> None:
+    """Beside classes, `types` may name circumstances that data/errors.json asks for."""
+    opened = opening()
+    tell(
+        "exception",
+        types=[*types, f"OpenedBy{opened.by}"] if opened else types,
+        message=_HOLDER.sub("another process", _ADDRESS.sub("", message)),
+        traceback=stack[-_LONGEST_TEXT:],
+        location=location,
+        opened_at=opened and opened.location,
+        is_echo=is_echo,
+        tests_magnitude=tests_magnitude,
     )
 
 
@@ -119,6 +157,11 @@ def _type_names(error: BaseException) -> list[str]:
             names += [kind.__name__ for kind in type(link).__mro__]
             link = link.__cause__
     return names
+
+
+def _remote_traceback(error: BaseException) -> str:
+    cause = error.__cause__
+    return str(cause) if type(cause).__name__.endswith("RemoteTraceback") else ""
 
 
 def _reads_environment(error: BaseException, frames: list[tuple[FrameType, int]]) -> bool:

@@ -10,7 +10,10 @@ from tpuready.hooks import (
     failures,
     jax,
     knobs,
+    launches,
+    loader_workers,
     loaders,
+    opening,
     remote,
     stacks,
     torch_xla,
@@ -32,7 +35,10 @@ def install() -> None:
     torch_xla.install()
     stacks.install()
     jax.install()
+    opening.install()
+    launches.install()
     weights.install()
     copies.install()
     loaders.install()
+    loader_workers.install()
     knobs.install()

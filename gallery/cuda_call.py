@@ -1,0 +1,21 @@
+"""Keeps a call of .cuda() from its days on a GPU."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    model = toy.classifier().to(torch_xla.device())
+    weight = torch.tensor([1.0, 2.0, 2.0, 4.0]).cuda()  # error[cuda-only]
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(x), y, weight).backward()
+        xm.optimizer_step(optimizer)
+
+
+if __name__ == "__main__":
+    torch_xla.launch(train, start_method="fork")

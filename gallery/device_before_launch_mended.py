@@ -1,0 +1,22 @@
+"""Mended: move this line into the function that each rank runs."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import torch_xla.runtime as xr
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    rate = 0.02 * xr.world_size()
+    model = toy.classifier().to(torch_xla.device())
+    optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+    for x, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(x), y).backward()
+        xm.optimizer_step(optimizer)
+
+
+if __name__ == "__main__":
+    torch_xla.launch(train, start_method="fork")

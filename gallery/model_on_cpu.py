@@ -1,0 +1,20 @@
+"""Feeds batches on the TPU to a model that was left on the CPU."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    model = toy.classifier()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(x), y).backward()  # error[wrong-device]
+        xm.optimizer_step(optimizer)
+
+
+if __name__ == "__main__":
+    torch_xla.launch(train, start_method="fork")

@@ -1,0 +1,21 @@
+"""Starts its ranks as it would for GPUs, so that each claims the whole TPU."""
+
+import torch
+import torch.multiprocessing as mp
+import torch_xla
+import torch_xla.core.xla_model as xm
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    model = toy.classifier().to(torch_xla.device())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(x), y).backward()
+        xm.optimizer_step(optimizer)
+
+
+if __name__ == "__main__":
+    mp.start_processes(train, nprocs=4, start_method="fork")  # error[tpu-claimed-twice]

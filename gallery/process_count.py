@@ -1,0 +1,21 @@
+"""Asks for as many processes as there are cores, as older tutorials do."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import torch_xla.distributed.xla_multiprocessing as xmp
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    model = toy.classifier().to(torch_xla.device())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(x), y).backward()
+        xm.optimizer_step(optimizer)
+
+
+if __name__ == "__main__":
+    xmp.spawn(train, nprocs=4, start_method="fork")  # error[unsupported-process-count]

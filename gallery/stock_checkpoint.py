@@ -1,0 +1,22 @@
+"""Saves memory with torch's own checkpoint, which does not know the TPU."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import toy
+from torch.nn.functional import cross_entropy
+from torch.utils.checkpoint import checkpoint
+
+
+def train(rank: int) -> None:
+    model = toy.classifier().to(torch_xla.device())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        logits = checkpoint(model[1:], model[0](x), use_reentrant=True)  # error[stock-checkpoint]
+        cross_entropy(logits, y).backward()
+        xm.optimizer_step(optimizer)
+
+
+if __name__ == "__main__":
+    torch_xla.launch(train, start_method="fork")
