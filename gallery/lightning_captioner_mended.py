@@ -1,4 +1,4 @@
-"""Mended: device=."""
+"""Mended: move the model, the batch and every tensor made by hand with .to(device)."""
 
 import lightning
 import torch
@@ -21,7 +21,7 @@ class Captioner(lightning.LightningModule):
     def training_step(self, batch: list[Tensor]) -> Tensor:
         images, captions = batch
         hidden, words = self.encoder(images)[None], self.embedding(captions[:, :-1])
-        states, _ = self.decoder(words, (hidden, torch.zeros(hidden.shape, device=hidden.device)))
+        states, _ = self.decoder(words, (hidden, torch.zeros(hidden.shape).to(self.device)))
         return nn.functional.cross_entropy(self.head(states).transpose(1, 2), captions[:, 1:])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

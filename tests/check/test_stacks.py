@@ -240,3 +240,13 @@ def test_ddp_runs_while_its_port_is_taken(project, version):
         result = project.check(on_every_core(DISTRIBUTED), "--tpu", "v5e-4", env=env)
     result.assert_ready(4)
     assert said(result) == [f"{version} [0, 1, 2, 98, 99]"]
+
+
+def test_a_fused_optimizer_is_explained(project):
+    body = """
+        model, _ = model_and_optimizer()
+        backward(model, *next(iter(loader_of(samples(4)))))
+        torch.optim.AdamW(model.parameters(), fused=True).step()  # HERE
+    """
+    result = project.check(on_every_core(body), "--tpu", "v5e-1")
+    assert "adamw_torch" in result.only_finding("fails", "fused-optimizer")["fix"]

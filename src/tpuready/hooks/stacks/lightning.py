@@ -1,9 +1,12 @@
 """Shortens the epochs of Lightning's Trainer, and names the user's lines in its processes."""
 
+import contextlib
 import functools
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tpuready.hooks.counters import steps_to_spare
 from tpuready.hooks.epochs import trainers_loop
@@ -11,6 +14,9 @@ from tpuready.hooks.fitting import Framework
 from tpuready.hooks.location import Location, is_users_file, run_on_behalf_of, users_line
 from tpuready.hooks.stacks.lightning_broadcast import broadcast_padded
 from tpuready.hooks.wrapping import wrap
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 LIGHTNING = Framework("Lightning", (2, 5), None, "lightning==2.6.6")
 
@@ -30,6 +36,30 @@ def install() -> None:
         pad = functools.partial(_pad, "XLAFSDPStrategy")
         LIGHTNING.patch(f"{package}.strategies.xla_fsdp", pad)
         LIGHTNING.patch(f"{package}.utilities.cloud_io", _spare_cloud_imports)
+        LIGHTNING.patch(f"{package}.utilities.data", _share_loader_patches)
+
+
+def _share_loader_patches(data: Any) -> None:
+    """Lightning patches DataLoader while a loader is made. The two ranks of a v2 or v3 process
+    would undo each other's patches, in some runs: the first now makes them, and the last undoes."""
+    lock, users = threading.Lock(), Counter[type]()
+    patches: dict[type, contextlib.ExitStack] = {}
+
+    @wrap(data, "_replace_dunder_methods")
+    @contextlib.contextmanager
+    def _(replace: Callable[..., Any], base: type, *args: Any, **kwargs: Any) -> Iterator[None]:
+        with lock:
+            if not users[base]:
+                patches[base] = contextlib.ExitStack()
+                patches[base].enter_context(replace(base, *args, **kwargs))
+            users[base] += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users[base] -= 1
+                if not users[base]:
+                    patches.pop(base).close()
 
 
 def _spare_cloud_imports(cloud_io: Any) -> None:
@@ -93,7 +123,7 @@ class _Position(NamedTuple):
     @staticmethod
     @LIGHTNING.reaching_in()
     def of(loop: Any) -> "_Position":
-        batches = loop.batch_progress.total.completed
+        batches = loop.batch_progress.total.ready
         return _Position(batches, loop._batches_that_stepped, loop.global_step)
 
 
@@ -120,7 +150,7 @@ class _EpochCounters:
             steps = min(steps, loop.max_steps - now.steps - 1)
         logs = steps_to_spare(now.updates, start.updates, [trainer.log_every_n_steps])
         return min(
-            round(steps / self._steps_per_batch()),
+            steps // self._steps_per_batch(),
             int(logs * trainer.accumulate_grad_batches),
             self._batches_before_validation(),
             int(trainer.num_training_batches - loop.batch_progress.current.ready - _TAIL_BATCHES),
@@ -137,9 +167,11 @@ class _EpochCounters:
         else:
             loop.manual_optimization.optim_step_progress.increment_by(steps)
 
-    def _steps_per_batch(self) -> float:
+    def _steps_per_batch(self) -> "Fraction":
+        from fractions import Fraction
+
         now, start = _Position.of(self._loop), self._epoch_start
-        return (now.steps - start.steps) / max(now.batches - start.batches, 1)
+        return Fraction(now.steps - start.steps, max(now.batches - start.batches, 1))
 
     def _batches_before_validation(self) -> int:
         trainer, progress = self._loop.trainer, self._loop.batch_progress
