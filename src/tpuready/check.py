@@ -50,14 +50,10 @@ def _may_lack_data(finding: Finding) -> bool:
     return finding.severity == "error" and finding.code in (*_UNEXPLAINED, "tpu-unused")
 
 
-def _ran_out_of_time(report: Report) -> bool:
-    return any(finding.code == "out-of-time" for finding in report.findings)
-
-
 def _may_come_from_skipping(report: Report) -> bool:
     # A checkpoint that a skipped step would have written is a missing file, too.
     suspect = bool(_errors(report)) or any(f.code == "missing-file" for f in report.findings)
-    unused = any(finding.code == "tpu-unused" for finding in report.findings)
+    unused = report.has_found("tpu-unused")
     return suspect and not unused and report.activity.skipped_batches > 0
 
 
@@ -83,7 +79,7 @@ def _in_doubt(
 def _after_another_draw(first: Report, second: Report) -> Report:
     if _errors(first) & _errors(second):
         return first
-    if _ran_out_of_time(second):
+    if second.has_found("out-of-time"):
         return _in_doubt(
             first,
             "not confirmed: it came after made-up values, and time ran out before a second draw",
@@ -95,7 +91,7 @@ def _after_another_draw(first: Report, second: Report) -> Report:
 
 
 def _after_whole_epochs(shortened: Report, whole: Report) -> Report:
-    if not _ran_out_of_time(whole):
+    if not whole.has_found("out-of-time"):
         return whole
     return _in_doubt(
         shortened,

@@ -6,16 +6,18 @@ import json
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn, get_args
+from typing import Any, NoReturn, TextIO, get_args
 
 from tpuready import __version__, libtpu
 from tpuready.budget import DEFAULT_SECONDS, Budget
 from tpuready.check import check
 from tpuready.errors import CannotJudge, Interrupted, TpureadyError, UsageError
+from tpuready.explain import explain
 from tpuready.fit import DEFAULT_REHEARSALS, FREE_BUDGETS, fit
+from tpuready.ignoring import codes_to_ignore, without_ignored
 from tpuready.knob import LOADER, parse_knob
 from tpuready.progress import Progress
 from tpuready.rehearsal import Plan, Rehearsal
@@ -62,7 +64,27 @@ def _parser() -> _Parser:
     parser = _Parser(prog="tpuready", description="Find out on a CPU how a script fares on a TPU.")
     parser.add_argument("--version", action="version", version=f"tpuready {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    command = commands.add_parser(
+    for command in (_check_parser(commands.add_parser), _explain_parser(commands.add_parser)):
+        command.add_argument(
+            "--json", metavar="FILE", help="also write the report there; - for stdout"
+        )
+    return parser
+
+
+def _explain_parser(add_parser: Callable[..., _Parser]) -> _Parser:
+    command = add_parser(
+        "explain",
+        help="say what a finding's code means",
+        description="Print the cause of a finding, with a broken and a mended example.",
+        allow_abbrev=False,
+    )
+    command.set_defaults(run=_explain)
+    command.add_argument("code", nargs="?", metavar="CODE", help="without it, list the codes")
+    return command
+
+
+def _check_parser(add_parser: Callable[..., _Parser]) -> _Parser:
+    command = add_parser(
         "check",
         help="rehearse a script on a virtual TPU, and give a verdict",
         description="Rehearse an unmodified PyTorch/XLA or JAX script on a virtual TPU.",
@@ -71,6 +93,7 @@ def _parser() -> _Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    command.set_defaults(run=_check)
     command.add_argument(
         "--tpu",
         default=DEFAULT_TARGET,
@@ -108,14 +131,21 @@ def _parser() -> _Parser:
         metavar="N",
         help=f"how many sizes --fit tries, if one of them fits (default: {DEFAULT_REHEARSALS})",
     )
-    command.add_argument("--json", metavar="FILE", help="also write the report there; - for stdout")
+    command.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="CODE",
+        help="leave these findings out, as [tool.tpuready] in pyproject.toml can; repeat it, or "
+        "join codes with commas",
+    )
     command.add_argument(
         "-m", dest="is_module", action="store_true", help="SCRIPT is a module, as in python -m"
     )
     command.add_argument(
         "words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="all that follows is the script's"
     )
-    return parser
+    return command
 
 
 def _script(options: argparse.Namespace) -> Script:
@@ -138,8 +168,8 @@ def _require_writable(name: str) -> None:
         )
 
 
-def _write_json(report: Report, name: str) -> None:
-    text = json.dumps(report.to_json(), indent=2) + "\n"
+def _write_json(report: dict[str, Any], name: str) -> None:
+    text = json.dumps(report, indent=2) + "\n"
     try:
         if name == "-":
             print(text, end="", flush=True)
@@ -153,7 +183,15 @@ def _write_json(report: Report, name: str) -> None:
         ) from error
 
 
-def _check(options: argparse.Namespace) -> Report:
+def _stream(options: argparse.Namespace) -> TextIO:
+    return sys.stderr if options.json == "-" else sys.stdout
+
+
+def _explain(options: argparse.Namespace) -> tuple[dict[str, Any], int]:
+    return explain(options.code, _stream(options)), 0
+
+
+def _check(options: argparse.Namespace) -> tuple[dict[str, Any], int]:
     script, target = _script(options), find_target(options.tpu)
     if options.libtpu == "always" and libtpu.find_library() is None:
         raise UsageError(
@@ -165,8 +203,9 @@ def _check(options: argparse.Namespace) -> Report:
     if options.rehearsals and knob is None:
         raise UsageError("usage", "--rehearsals is an option of --fit", "add --fit, or drop it")
     script.require_runnable()
+    ignored = codes_to_ignore(options.ignore, script.source_file())
     budget = Budget(options.budget, FREE_BUDGETS * options.budget if knob else 0)
-    stream = sys.stderr if options.json == "-" else sys.stdout
+    stream = _stream(options)
     title = f"{script.name} on {target.name}"
     try:
         with (
@@ -174,12 +213,20 @@ def _check(options: argparse.Namespace) -> Report:
             Sandbox(os.environ) as sandbox,
         ):
             rehearsal = Rehearsal(
-                script, target, budget, progress, sandbox, options.libtpu, options.placeholders
+                script,
+                target,
+                budget,
+                progress,
+                sandbox,
+                options.libtpu,
+                options.placeholders,
+                ignored,
             )
             if knob is None:
                 report = check(rehearsal, Plan()).report
             else:
                 report = fit(rehearsal, knob, options.rehearsals or DEFAULT_REHEARSALS)
+        report = without_ignored(report, ignored)  # --fit adds findings of its own.
         report = replace(report, runs=rehearsal.runs, seconds=budget.elapsed)
     except KeyboardInterrupt:
         raise Interrupted("interrupted", "the rehearsal was interrupted", "check again") from None
@@ -191,26 +238,26 @@ def _check(options: argparse.Namespace) -> Report:
         ) from error
     with contextlib.suppress(OSError):
         print_report(report, stream)
-    return report
+    return report.to_json(), EXIT_STATUS[report.verdict]
 
 
-def _refuse(error: TpureadyError) -> tuple[Report, int]:
+def _refuse(error: TpureadyError) -> tuple[dict[str, Any], int]:
     report = Report.of_error(error)
     print_report(report, sys.stderr)
-    return report, error.exit_status
+    return report.to_json(), error.exit_status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    status: int
     try:
         options = _parser().parse_args(arguments)
         if options.json not in (None, "-"):
             _require_writable(options.json)
         try:
-            report = _check(options)
-            status = EXIT_STATUS[report.verdict]
+            report, status = options.run(options)
         except TpureadyError as error:
             report, status = _refuse(error)
         if options.json is not None:

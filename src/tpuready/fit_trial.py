@@ -52,7 +52,7 @@ class Trial:
 
     @property
     def ran_out_of_time(self) -> bool:
-        return any(finding.code == "out-of-time" for finding in self.report.findings)
+        return self.report.has_found("out-of-time")
 
     def has_shapes_of(self, other: "Trial") -> bool:
         have_ended = all(it.is_measured or it.result == "unfilled" for it in (self, other))

@@ -20,6 +20,7 @@ from tpuready.hooks.location import is_users_file
 from tpuready.hooks.settings import Turn
 from tpuready.host_estimate import estimate_host_memory, find_shortage
 from tpuready.host_usage import Sampler
+from tpuready.ignoring import without_ignored
 from tpuready.location import Location
 from tpuready.output import Relay
 from tpuready.progress import Progress
@@ -66,6 +67,7 @@ class Rehearsal:
     ask_libtpu: libtpu.When
     placeholders: bool = False
     """Whether even the smallest model's arithmetic is skipped."""
+    ignored: frozenset[str] = frozenset()
     runs: int = 0
 
     def run(self, plan: Plan) -> Outcome:
@@ -120,19 +122,21 @@ class Rehearsal:
             sampler.samples, read_facts(folder), unloaded, self.target.host_bytes
         )
         findings = [_with_workers_line(_finding(row), awaited) for row in judged["findings"]]
+        activity, state = _status(session)
         report = Report(
             [*findings, *find_shortage(host), *notes],
             self.target.name,
             self.target.cores,
-            _status(session)[0],
+            activity,
             guards=sandbox.guards(),
             files=files,
             remote_writes=remote_writes,
             hbm=judged["hbm"] and Hbm.from_json(judged["hbm"]),
             time=judged["time"] and Timing(**judged["time"]),
             host_memory=host,
+            ended_early=status != 0 or state["failing"],
         )
-        return report, after_guess
+        return without_ignored(report, self.ignored), after_guess
 
     def _ask_libtpu(self, session: _core.Session) -> list[Finding]:
         try:

@@ -63,6 +63,9 @@ class Report:
     time: Timing | None = None
     host_memory: HostMemory | None = None
     fit: Fit | None = None
+    ignored: Sequence[Finding] = ()
+    ended_early: bool = False
+    """Whether a failure or the budget kept the script from running to its end."""
 
     @staticmethod
     def of_error(error: TpureadyError) -> "Report":
@@ -78,6 +81,10 @@ class Report:
             return "fails"
         return "inconclusive" if any(f.inconclusive for f in self.findings) else "ready"
 
+    def has_found(self, code: str) -> bool:
+        """Ignored or not."""
+        return any(finding.code == code for finding in (*self.findings, *self.ignored))
+
     def to_json(self) -> dict[str, Any]:
         activity = asdict(self.activity)
         del activity["shapes_digest"]
@@ -85,6 +92,7 @@ class Report:
             "format": FORMAT,
             "verdict": self.verdict,
             "findings": [asdict(finding) for finding in self.findings],
+            "ignored": [asdict(finding) for finding in self.ignored],
             "target": self.target,
             "devices": {"available": self.cores, "used": activity.pop("cores_used")},
             "hbm": self.hbm and asdict(self.hbm),

@@ -2,6 +2,7 @@
 
 import linecache
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
@@ -100,3 +101,9 @@ def _summary(report: Report) -> Iterator[tuple[str, str]]:
             for write in report.remote_writes
         ]
         yield "remote", _some(writes)
+    if report.ignored:
+        ignored = Counter(finding.code for finding in report.ignored)
+        yield "ignored", ", ".join(f"{code} ({count})" for code, count in ignored.items())
+    if report.findings:
+        code = min(report.findings, key=lambda it: it.severity != "error").code
+        yield "more", f"`tpuready explain {code}` gives the cause, with an example"
