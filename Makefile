@@ -1,6 +1,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 20
+TORCH_TPU_PYTHON ?= 3.12
 
 BIN := .venv/bin
 UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
@@ -10,7 +11,7 @@ export PYTHON
 export TPU_SKIP_MDS_QUERY := 1
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: help install demo test lint tidy test-cpp fuzz test-python bench accuracy docs format clean
+.PHONY: help install demo test lint tidy test-cpp fuzz test-python test-torch-tpu bench accuracy docs format clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -86,6 +87,17 @@ fuzz: build/sanitized/build.ninja ## Fuzz the HLO parser and the cost model for 
 test-python: install .venv-remote/ready build/libtpu/ready build/libtpu-torch-xla/ready build/torch-2.8/ready build/sanitized/build.ninja ## Run the Python tests
 	$(BIN)/pytest -q
 
+# torch-tpu needs Python 3.12 and a torch that torch_xla cannot have.
+.venv-torch-tpu/ready: .venv/ready
+	$(BIN)/uv venv --quiet --allow-existing --python $(TORCH_TPU_PYTHON) .venv-torch-tpu
+	$(UV_INSTALL) --python .venv-torch-tpu --group build --group torch-tpu
+	touch $@
+
+test-torch-tpu: install .venv-torch-tpu/ready ## Test with torch-tpu, in an environment of 6 GB
+	$(UV_INSTALL) --python .venv-torch-tpu --no-build-isolation --reinstall-package tpuready \
+	  --config-setting build-dir=build/wheel-torch-tpu .
+	$(BIN)/pytest -q tests/torchtpu/suite.py
+
 bench: install build/demo/ready ## Measure speed and memory beside XLA's CPU backend
 	scripts/system-packages.sh bench
 	$(BIN)/python bench/run.py
@@ -104,4 +116,4 @@ format: build/sanitized/build.ninja ## Format all code
 	$(BIN)/ruff format
 
 clean: ## Remove the builds and the environments
-	rm -rf build .venv .venv-remote
+	rm -rf build .venv .venv-remote .venv-torch-tpu

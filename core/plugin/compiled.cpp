@@ -4,6 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "hlo/proto.h"
+#include "plugin/mlir.h"
 
 namespace tpuready::plugin {
 namespace {
@@ -66,7 +67,9 @@ std::string partitioned(std::string_view hlo, std::string_view options, std::int
 Compiled::Compiled(PJRT_Client& client, std::string_view format, std::string_view code,
                    std::string_view serialized_options)
     : options(serialized_options) {
+  bool is_tupled = false;
   for (Proto proto(options); proto.next();) {
+    if (proto.field() == 2) is_tupled = proto.flag();
     if (proto.field() == 4) portable = proto.flag();
   }
   for (Proto build(field_of(options, 3)); build.next();) {
@@ -78,6 +81,8 @@ Compiled::Compiled(PJRT_Client& client, std::string_view format, std::string_vie
     // JAX sends MLIR. Its hook puts the same program, as one core's HLO, in `fdo_profile`.
     if (build.field() == 14) hlo = build.bytes();
   }
+  // torch-tpu sends one core's program, whatever the number of partitions.
+  if (hlo.empty() && format == "mlir") hlo = hlo_of_mlir(code, is_tupled);
   std::string one_core;
   if (hlo.empty()) {
     if (format != "hlo") fail(Fault::kUnsupported, "it reads programs as HLO, not as {}", format);

@@ -28,7 +28,7 @@ _MOST_CAUSES = 10
 _SIGNAL_FILE = "fatal-signal-"
 
 # How launchers repeat the failure of a rank.
-_ECHOES = ("BrokenProcessPool", "ChildFailedError", "_RemoteTraceback")
+_ECHOES = ("BrokenProcessPool", "ChildFailedError", "ProcessRaisedException", "_RemoteTraceback")
 
 # A loader's worker, and a process of torch.multiprocessing, send their traceback in the message.
 _RELAYED = re.compile(

@@ -16,6 +16,7 @@ from tpuready.hooks import (
     opening,
     remote,
     stacks,
+    torch_tpu,
     torch_xla,
     weights,
 )
@@ -37,6 +38,7 @@ def install() -> None:
     jax.install()
     opening.install()
     launches.install()
+    torch_tpu.install()
     weights.install()
     copies.install()
     loaders.install()
