@@ -38,7 +38,7 @@ target_link_libraries(tpuready_device PUBLIC tpuready_common)
 
 add_library(tpuready_cost STATIC
   cost/doubts.cpp cost/estimate.cpp cost/fusion.cpp cost/graph.cpp cost/liveness.cpp cost/plan.cpp
-  cost/roles.cpp cost/roofline.cpp cost/schedule.cpp cost/tiling.cpp)
+  cost/roles.cpp cost/roofline.cpp cost/schedule.cpp cost/tiling.cpp cost/traits.cpp)
 target_link_libraries(tpuready_cost PUBLIC tpuready_device)
 
 # The table of known errors is compiled in.
@@ -51,6 +51,9 @@ set_source_files_properties(rules/known_errors.cpp
 
 add_library(tpuready_rehearsal STATIC
   rules/known_errors.cpp
+  rehearsal/growth.cpp rehearsal/habit_notes.cpp rehearsal/habits.cpp rehearsal/replicas.cpp
+  rules/decisions.cpp rules/leaks.cpp rules/precedence.cpp rules/recompiles.cpp rules/silent.cpp
+  rules/stalls.cpp rules/variation.cpp
   rehearsal/ledger.cpp rehearsal/notes.cpp rehearsal/server.cpp rehearsal/session.cpp
   rehearsal/topology.cpp rehearsal/trace.cpp rehearsal/uploads.cpp
   rules/refusals.cpp rules/types.cpp

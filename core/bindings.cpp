@@ -79,7 +79,8 @@ std::string status(const Session& session) {
 }
 
 std::string judge(const Session& session, const std::string& ending_json,
-                  const std::function<bool(const std::string&)>& is_users_file) {
+                  const std::function<bool(const std::string&)>& is_users_file,
+                  const std::function<std::string(const std::string&, std::int64_t)>& uses_json) {
   const Json json = Json::parse(ending_json);
   rules::Ending ending{std::nullopt,
                        json.at("out_of_time"),
@@ -87,10 +88,19 @@ std::string judge(const Session& session, const std::string& ending_json,
                        json.at("wrote_files"),
                        json.at("write_refused"),
                        json.at("budget"),
-                       json.at("fatal_signals")};
+                       json.at("fatal_signals"),
+                       json.at("host_bytes")};
   if (!json.at("status").is_null()) ending.status = json["status"];
   Json findings = Json::array();
-  const rules::Evidence evidence{session.trace(), session.machine(), ending, is_users_file};
+  const auto uses_of = [&](const rules::Location& source) {
+    std::vector<rules::Use> uses;
+    for (const Json& use : Json::parse(uses_json(source.file, source.line))) {
+      uses.push_back({use.at("kind"), use.at("line"), use.at("loops"), use.at("decides")});
+    }
+    return uses;
+  };
+  const rules::Evidence evidence{session.trace(), session.machine(), ending, is_users_file,
+                                 uses_of};
   for (const rules::Finding& finding : rules::judge(evidence)) {
     findings.push_back({
         {"code", finding.code},

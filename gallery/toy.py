@@ -2,7 +2,9 @@
 
 import torch
 import torch_xla
+import torch_xla.core.xla_model as xm
 import torch_xla.runtime as xr
+from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, TensorDataset
 from torch_xla.distributed.parallel_loader import MpDeviceLoader
 
@@ -31,3 +33,16 @@ def classifier() -> torch.nn.Module:
     for weight in model.parameters():
         torch.nn.init.normal_(weight, std=0.1, generator=generator)
     return model
+
+
+def train_epoch(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    for x, y in sharded_loader(samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(x), y).backward()
+        xm.optimizer_step(optimizer)
+
+
+@torch.no_grad()
+def validation_loss(model: torch.nn.Module) -> torch.Tensor:
+    """Over this core's shard."""
+    return sum(cross_entropy(model(x), y) for x, y in sharded_loader(samples(32)))

@@ -95,6 +95,7 @@ Estimate::Estimate(device::ProgramPtr source, const Hardware& hardware)
       results(size_of(program->results())) {
   require_bounded_expansion(program->module());
   const Plan plan(*program->module().entry);
+  traits = traits_of(*program, plan.graph, hardware.cores);
   const auto [roles, may_be_batch_at] = assign_roles(plan.graph);
   for (const Id id : plan.graph.arguments) {
     argument_roles.push_back(roles[id]);

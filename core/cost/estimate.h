@@ -4,6 +4,7 @@
 #include "cost/doubts.h"
 #include "cost/roles.h"
 #include "cost/roofline.h"
+#include "cost/traits.h"
 #include "device/program.h"
 
 namespace tpuready::cost {
@@ -44,6 +45,7 @@ struct Estimate {
   bool gathers_weights = false;
   bool has_open_loop = false;  // Its length is not known, and it is timed as one round.
   Doubts doubts;
+  Traits traits;
 };
 
 // Programs with the same key cost the same, whichever rank traced them.

@@ -2,7 +2,7 @@
 #include <array>
 #include <cstring>
 
-#include "plugin/api.h"
+#include "plugin/compiled.h"
 
 void PJRT_Buffer::release() {
   if (!deleted.exchange(true)) connection.post(tpuready::wire::Free{id});
@@ -106,6 +106,7 @@ void download(PJRT_Buffer_ToHostBuffer_Args& args) {
   if (std::cmp_less(args.dst_size, shape->bytes())) {
     fail(Fault::kInternal, "the host's buffer is too small for {}", to_string(*shape));
   }
+  if (const Observer observe = on_read) observe(args.src->id);
   const auto deliver = [shape, to = host_placement(*shape, args.host_layout),
                         target = static_cast<std::byte*>(args.dst)](std::string_view bytes) {
     if (std::ssize(bytes) != shape->bytes()) fail(Fault::kInternal, "a read has the wrong size");

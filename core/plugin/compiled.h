@@ -11,6 +11,10 @@ using Partitioner = void (*)(const char* hlo, std::size_t hlo_size, const char* 
                              std::string* into);
 inline std::atomic<Partitioner> partitioner = nullptr;
 
+// Hooks that tell tpuready which line of the script has compiled a program, or reads a buffer.
+using Observer = void (*)(std::uint64_t id);
+inline std::atomic<Observer> on_compile = nullptr, on_read = nullptr;
+
 // What the plugin keeps of a program. Field numbers in compiled.cpp are those of XLA's
 // compile_options.proto and xla.proto.
 struct Compiled {

@@ -42,6 +42,7 @@ PJRT_LoadedExecutable* load(PJRT_Client* client, std::string_view format, std::s
     client->connection.post(
         wire::Source{signature.program, format, code, options, flags == nullptr ? "" : flags});
   }
+  if (const Observer observe = on_compile) observe(loaded->compiled->signature.program);
   for (const std::int64_t id : loaded->compiled->device_ids) {
     PJRT_Device* device = client->device_with_id(id);
     loaded->cores.push_back(device->description.place.core);

@@ -12,6 +12,8 @@ struct HookExtension {
   std::int64_t (*note)(const char* json, std::size_t size, bool wants_answer);
   void (*set_partitioner)(Partitioner hook);
   std::uint64_t (*draw)(Hash fingerprint);
+  void (*observe_compiles)(Observer hook);
+  void (*observe_reads)(Observer hook);
 };
 
 std::int64_t note(const char* json, std::size_t size, bool wants_answer) noexcept {
@@ -92,7 +94,9 @@ PJRT_Extension_Base* extensions() {
   static HookExtension hooks{{sizeof(HookExtension), PJRT_Extension_Type_Unknown, &profiler.base},
                              note,
                              [](Partitioner hook) { partitioner = hook; },
-                             draw};
+                             draw,
+                             [](Observer hook) { on_compile = hook; },
+                             [](Observer hook) { on_read = hook; }};
   return &hooks.base;
 }
 

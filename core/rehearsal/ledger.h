@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cost/estimate.h"
+#include "rehearsal/location.h"
 
 namespace tpuready::rehearsal {
 
@@ -40,7 +41,8 @@ struct ProgramCost {
   double seconds = 0;  // Over all its launches and cores.
   std::optional<Source> source = {};
   std::optional<Bytes> compiled =
-      {};  // libtpu's figure for its arguments, results and temporaries.
+      {};                      // libtpu's figure for its arguments, results and temporaries.
+  Location first_caller = {};  // The line that had it compiled.
 
   // The HBM in use at its peak. Only for a program that has run.
   cost::Span peak(const cost::Hardware& hardware) const;
@@ -70,6 +72,7 @@ class Ledger {
   Hash shapes_digest() const { return shapes_digest_; }
 
   Bytes in_use(std::int64_t core) const { return cores_.at(core).bytes; }
+  const Stock& stock(std::int64_t core) const { return cores_.at(core).stock; }
   Bytes most_used(std::int64_t core) const { return cores_.at(core).most; }
 
   // The same as a program's, for uploads that no launch met.

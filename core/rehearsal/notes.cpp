@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "rehearsal/json.h"
+#include "rehearsal/event.h"
 
 namespace tpuready::rehearsal {
 namespace {
@@ -11,29 +11,21 @@ namespace {
 // The last full batch, and the partial one.
 constexpr std::int64_t kTailBatches = 2;
 
-struct Event {
-  Trace& trace;
-  const Sender& sender;
-  const Json& json;
-  Dims cores;  // The one whose thread sent it, or else all of its process's.
-  bool after_guess;
-  std::int64_t answer = 0;
-
-  Location location() const { return json.value("location", Location{}); }
-
-  template <typename Change>
-  void on_each_core(Change change) const {
-    for (const std::int64_t core : cores) change(trace.cores[core]);
-  }
-};
+// Tells hooks/epochs.py to ask again after the next update.
+constexpr std::int64_t kNotYet = -2;
 
 void collective(Event& event) {
   Site site{event.location(), std::nullopt};
   if (!event.json.at("pass").is_null()) site.pass = event.json["pass"].get<PassKey>();
+  if (const Json& tag = event.json.value("tag", Json()); !tag.is_null()) site.tag = tag;
+  site.has_payload = event.json.value("has_payload", false);
   const auto count = event.json.at("count").get<std::size_t>();
   event.on_each_core([&](CoreTrace& core) {
     core.traced.insert(core.traced.end(), count, site);
     core.calls[site.location] += count;
+    if (site.tag && !site.has_payload) return;
+    core.has_met = true;
+    core.holds_shard_results = false;
   });
 }
 
@@ -46,38 +38,74 @@ void pass_length(Event& event) {
 void pass_begin(Event& event) {
   pass_length(event);
   const auto key = event.json.at("pass").get<PassKey>();
-  event.on_each_core([&](CoreTrace& core) { core.passes[key].began_at = core.seconds; });
+  event.on_each_core([&](CoreTrace& core) {
+    core.passes[key].began_at = core.seconds;
+    core.open_pass = key;
+    core.validation_loop = {};
+    core.has_met = core.holds_shard_results = false;
+  });
 }
 
 void pass_end(Event& event) {
   pass_length(event);
   const auto key = event.json.at("pass").get<PassKey>();
+  const bool validated = event.json.at("validated");
   event.on_each_core([&](CoreTrace& core) {
     Pass& pass = core.passes[key];
     pass.seconds = core.seconds - pass.began_at;
+    core.open_pass.reset();
+    if (validated) core.validation_loop = key.loop;
+    core.holds_shard_results = std::exchange(core.reads_shard, false) && validated && !core.has_met;
   });
-  event.trace.validated |= event.json.at("validated").get<bool>();
+  event.trace.validated |= validated;
 }
 
 // The first core to ask settles it for all.
 void skip(Event& event) {
+  Trace& trace = event.trace;
   const auto key = event.json.at("pass").get<PassKey>();
   const std::int64_t batches = event.json.at("batches"), done = event.json.at("done");
+  const std::int64_t period =
+      std::max(event.json.at("period").get<std::int64_t>(), std::int64_t{1});
   std::int64_t fewest = batches;
-  for (const CoreTrace& core : event.trace.cores) {
+  for (const CoreTrace& core : trace.cores) {
     const auto found = core.passes.find(key);
     if (found != core.passes.end() && found->second.batches >= 0) {
       fewest = std::min(fewest, found->second.batches);
     }
   }
   fewest = std::min(fewest, event.json.at("until").get<std::int64_t>() + kTailBatches);
-  const auto planned = batches_to_skip(fewest, done, event.json.at("period"));
-  const std::int64_t count = event.trace.skip_plans.try_emplace({key, done}, planned).first->second;
-  event.answer = std::min(count, batches - done);
-  event.trace.skipped_batches += event.answer;
+  std::int64_t planned = batches_to_skip(fewest, done, event.json.at("period"));
+  const auto needs_more = [&](const Habits& habits) {
+    return habits.needs_more_steps(done / period, (batches - done) / period,
+                                   trace.ledger.hardware());
+  };
+  if (planned > 0 && std::any_of(trace.habits.begin(), trace.habits.end(), needs_more)) {
+    planned = kNotYet;
+  }
+  event.answer =
+      std::min(trace.skip_plans.try_emplace({key, done}, planned).first->second, batches - done);
+  if (event.answer <= 0) return;
+  trace.skipped_batches += event.answer;
   event.on_each_core([&](CoreTrace& core) {
     core.seconds += (core.seconds - core.passes[key].began_at) / done * event.answer;
   });
+  for (const std::int64_t core : event.cores) {
+    trace.habits[core].skip(event.answer, event.answer / period);
+  }
+}
+
+void step(Event& event) {
+  for (const std::int64_t index : event.cores) {
+    CoreTrace& core = event.trace.cores[index];
+    core.traced.clear();
+    ++core.barriers;
+    Habits& habits = event.trace.habits[index];
+    habits.unbarriered = {};
+    if (const Bytes bytes = event.json.value("host_bytes", 0.0); bytes > 0)
+      habits.host.sample(bytes);
+  }
+  if (!event.trace.first_device_work) event.trace.first_device_work = event.location();
 }
 
 void prefetch(Event& event) {
@@ -139,11 +167,7 @@ const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
     {"skip", skip},
     {"start",
      [](Event& event) { event.on_each_core([](CoreTrace& core) { core.in_rank = true; }); }},
-    {"step",
-     [](Event& event) {
-       event.on_each_core([](CoreTrace& core) { core.traced.clear(); });
-       if (!event.trace.first_device_work) event.trace.first_device_work = event.location();
-     }},
+    {"step", step},
 };
 
 }  // namespace
@@ -152,10 +176,10 @@ std::int64_t batches_to_skip(std::int64_t fewest, std::int64_t done, std::int64_
   return period < 1 ? 0 : std::max<std::int64_t>(fewest - done - kTailBatches, 0) / period * period;
 }
 
-std::int64_t take_note(Trace& trace, const Sender& sender, std::string_view text,
-                       bool after_guess) {
+std::int64_t take_note(Trace& trace, const Programs& programs, Sender& sender,
+                       std::string_view text, bool after_guess) {
   const Json json = Json::parse(text);
-  Event event{trace, sender, json, {}, after_guess};
+  Event event{trace, programs, sender, json, {}, after_guess};
   const Json device = json.value("device", Json());
   for (const auto& [id, core] : sender.cores) {
     if (device.is_null() || device == id) event.cores.push_back(core);
@@ -163,7 +187,8 @@ std::int64_t take_note(Trace& trace, const Sender& sender, std::string_view text
   if (const Location location = event.location()) {
     event.on_each_core([&](CoreTrace& core) { core.last_seen = location; });
   }
-  kHandlers.at(json.at("event"))(event);
+  const auto handler = kHandlers.find(json.at("event"));
+  handler == kHandlers.end() ? note_habit(event) : handler->second(event);
   return event.answer;
 }
 

@@ -12,6 +12,11 @@ using namespace std::chrono_literals;
 // A program that takes a smaller share of HBM than this is not kept for libtpu.
 constexpr double kWorthCompiling = 1.0 / 256;
 
+// A read computes the arrays that it asks for, and a barrier all that are alive.
+constexpr std::size_t kMostResultsOfRead = 4;
+
+constexpr std::size_t kReadsCompared = 8;
+
 template <typename T>
 std::string encoded(T value) {
   std::string bytes;
@@ -41,6 +46,7 @@ Session::Session(const std::filesystem::path& socket, Target target, const devic
                        },
                        [this](const PeerPtr& peer) { leave(peer); }}) {
   trace_.cores.resize(target_.cores());
+  trace_.habits.resize(target_.cores());
   trace_.ledger = Ledger(target_.hardware);
 }
 
@@ -65,6 +71,7 @@ bool Session::step(std::chrono::milliseconds timeout) {
     const bool heard = server_.poll(timeout);
     const bool was_busy = std::exchange(busy_, !trace_.obstacle && machine_.run());
     answer_readers();
+    trace_.replicas.compare();
     return heard || was_busy || busy_;
   } catch (const Error& error) {
     trace_.block(error.fault(), error.what());
@@ -79,6 +86,9 @@ bool Session::step(std::chrono::milliseconds timeout) {
 void Session::answer_readers() {
   std::erase_if(readers_, [&](const Reader& reader) {
     if (reader.slot->value == nullptr) return false;
+    if (reader.reading != nullptr && reader.reading->fingerprints.size() < kReadsCompared) {
+      reader.reading->fingerprints.push_back(reader.slot->value->fingerprint);
+    }
     const device::Array array = machine_.context().read(*reader.slot->value);
     reader.peer->reply(reader.ticket,
                        {reinterpret_cast<const char*>(array.data()), array.bytes().size()});
@@ -86,14 +96,14 @@ void Session::answer_readers() {
   });
 }
 
-Session::Client& Session::client_of(const PeerPtr& peer) {
-  Client& client = clients_[peer];
-  client.sender.pid = peer->pid();
+Sender& Session::client_of(const PeerPtr& peer) {
+  Sender& client = clients_[peer];
+  client.pid = peer->pid();
   return client;
 }
 
-void Session::claim_cores(Client& client, const wire::Topology& topology) {
-  const std::int64_t pid = client.sender.pid;
+void Session::claim_cores(Sender& client, const wire::Topology& topology) {
+  const std::int64_t pid = client.pid;
   std::map<std::int64_t, std::int64_t> wanted;
   for (const wire::Device& device : topology.devices) {
     if (device.process != topology.process) continue;
@@ -111,11 +121,11 @@ void Session::claim_cores(Client& client, const wire::Topology& topology) {
     trace_.cores[core].pid = pid;
     trace_.processes[pid].cores.push_back(core);
   }
-  client.sender.cores = std::move(wanted);
+  client.cores = std::move(wanted);
 }
 
 void Session::leave(const PeerPtr& peer) {
-  for (const auto& [id, index] : client_of(peer).sender.cores) {
+  for (const auto& [id, index] : client_of(peer).cores) {
     CoreTrace& core = trace_.cores[index];
     if (core.in_rank && core.life == Life::kRunning &&
         !std::exchange(trace_.processes[peer->pid()].left_early, true)) {
@@ -141,6 +151,7 @@ void Session::handle(const PeerPtr& peer, const wire::Attach& request) {
   // As on a TPU, no rank starts until all have come. A pool would otherwise give two to one worker.
   if (std::ssize(joiners_) <= joiners_.back().topology.devices.back().process) return;
   trace_.skip_plans.clear();
+  trace_.replicas.start_ranks();
   for (const Joiner& joiner : std::exchange(joiners_, {})) {
     joiner.peer->reply(joiner.ticket, encoded(joiner.topology));
   }
@@ -223,10 +234,18 @@ void Session::handle(const PeerPtr& peer, const wire::Execute& request) {
   }
   Bytes prefetched = 0;
   for (const auto& [loader, bytes] : core.prefetched) prefetched += bytes;
+  trace_.habits.at(request.core)
+      .launch(*loaded.cost, trace_.ledger.stock(request.core), trace_.ledger.in_use(request.core));
+  trace_.replicas.launch(request.core, launch, *loaded.cost);
+  std::optional<std::int64_t> cut_at;
+  if (loaded.cost->estimate.traits.products > 0 &&
+      loaded.program->results().size() <= kMostResultsOfRead) {
+    cut_at = core.barriers;
+  }
   wire::BufferId id = request.first_result;
   for (Entry& entry : trace_.ledger.launch(request.core, *loaded.cost, entries, prefetched)) {
     launch.results.push_back(std::make_shared<device::Slot>());
-    buffers[id++] = {launch.results.back(), std::move(entry)};
+    buffers[id++] = {launch.results.back(), std::move(entry), cut_at};
   }
   core.seconds += loaded.cost->estimate.duration.total();
   // torch_xla chains collectives, so a launch runs the first few of those traced in this step.
@@ -243,12 +262,13 @@ void Session::handle(const PeerPtr& peer, const wire::Execute& request) {
 }
 
 void Session::handle(const PeerPtr& peer, const wire::Read& request) {
-  readers_.push_back({peer, request.ticket, client_of(peer).buffers.at(request.buffer).slot});
+  Buffer& buffer = client_of(peer).buffers.at(request.buffer);
+  readers_.push_back({peer, request.ticket, buffer.slot, std::exchange(buffer.reading, nullptr)});
 }
 
 void Session::handle(const PeerPtr& peer, const wire::Note& request) {
   const std::int64_t answer =
-      take_note(trace_, client_of(peer).sender, request.json, machine_.context().guesses > 0);
+      take_note(trace_, programs_, client_of(peer), request.json, machine_.context().guesses > 0);
   if (request.ticket != 0) peer->reply(request.ticket, encoded(answer));
 }
 

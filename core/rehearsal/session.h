@@ -26,18 +26,6 @@ class Session {
   const device::Machine& machine() const { return machine_; }
 
  private:
-  struct Buffer {
-    device::SlotPtr slot;
-    Entry entry;
-  };
-  struct Client {
-    Sender sender;
-    std::unordered_map<wire::BufferId, Buffer> buffers;
-  };
-  struct Loaded {
-    device::ProgramPtr program;
-    ProgramCost* cost = nullptr;
-  };
   struct Joiner {
     PeerPtr peer;
     wire::Ticket ticket;
@@ -47,12 +35,13 @@ class Session {
     PeerPtr peer;
     wire::Ticket ticket;
     device::SlotPtr slot;
+    Reading* reading;
   };
 
   bool step(std::chrono::milliseconds timeout);
   void answer_readers();
-  Client& client_of(const PeerPtr& peer);
-  void claim_cores(Client& client, const wire::Topology& topology);
+  Sender& client_of(const PeerPtr& peer);
+  void claim_cores(Sender& client, const wire::Topology& topology);
   void leave(const PeerPtr& peer);
 
   void handle(const PeerPtr& peer, const wire::Attach& request);
@@ -73,8 +62,8 @@ class Session {
   Uploads uploads_;
   device::Machine machine_;
   Server server_;
-  std::unordered_map<PeerPtr, Client> clients_;
-  std::unordered_map<Hash, Loaded> programs_;
+  std::unordered_map<PeerPtr, Sender> clients_;
+  Programs programs_;
   std::vector<Joiner> joiners_;
   std::vector<Reader> readers_;
   bool busy_ = false;

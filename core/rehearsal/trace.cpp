@@ -28,11 +28,26 @@ Obstacle obstacle_for(Fault fault, const std::string& message) {
 
 }  // namespace
 
+Finding rule_failure(std::string_view subject, std::string_view reason) {
+  return {"rule-failed",
+          "setup",
+          Weight::kDoubt,
+          fmt::format("tpuready could not look for {}: {}", subject, reason),
+          "this is a fault of tpuready, not of the script: please report it",
+          {}};
+}
+
 void Trace::block(Fault fault, const std::string& message) {
   if (!obstacle) obstacle = obstacle_for(fault, message);
 }
 
 void Trace::record_collective(const Dims& group) {
+  const auto has_other_tag = [&](std::int64_t core) {
+    return cores[core].waiting_at.tag != cores[group[0]].waiting_at.tag;
+  };
+  if (mismatched_tags.empty() && std::any_of(group.begin(), group.end(), has_other_tag)) {
+    for (const std::int64_t core : group) mismatched_tags[core] = cores[core].waiting_at;
+  }
   const auto line_of = [&](std::int64_t core) -> auto& { return cores[core].waiting_at.location; };
   const auto agrees = [&](std::int64_t core) { return line_of(core) == line_of(group[0]); };
   if (crossings.size() == kMostCrossings || std::all_of(group.begin(), group.end(), agrees)) return;

@@ -10,18 +10,10 @@
 
 #include "base/error.h"
 #include "base/strided.h"
-#include "rehearsal/ledger.h"
+#include "rehearsal/habits.h"
+#include "rehearsal/replicas.h"
 
 namespace tpuready::rehearsal {
-
-// The user's own line; line 0 when there is none.
-struct Location {
-  std::string file;
-  std::int64_t line = 0;
-
-  explicit operator bool() const { return line > 0; }
-  auto operator<=>(const Location&) const = default;  // NOLINT(modernize-use-nullptr)
-};
 
 // The nth time that the loop at this line went over a loader. The same on every core.
 struct PassKey {
@@ -40,6 +32,8 @@ struct Pass {
 struct Site {
   Location location;
   std::optional<PassKey> pass;
+  std::optional<std::string> tag = {};  // Of a rendezvous.
+  bool has_payload = false;
 };
 
 enum class Life : std::uint8_t { kUnclaimed, kRunning, kFinished };
@@ -55,6 +49,19 @@ struct CoreTrace {
   std::map<PassKey, Pass> passes;
   double seconds = 0;  // The estimated time of its launches, and of the batches that were skipped.
   std::map<std::int64_t, Bytes> prefetched;  // By loader: what it would have uploaded ahead.
+
+  std::int64_t barriers = 0;
+  std::optional<PassKey> open_pass;
+  Location validation_loop;  // Of the pass that ended last, if that updated nothing.
+  bool reads_shard = false;  // In the pass that is open, or about to be.
+  bool has_met = false;      // Whether it has called a collective since the last pass began.
+  bool holds_shard_results = false;
+};
+
+// The ranks that read from the DistributedSamplers of one line.
+struct Sharding {
+  std::int64_t shards = 0;
+  std::set<std::int64_t> read;
 };
 
 struct Exception {
@@ -98,6 +105,9 @@ struct Finding {
   bool after_guess = false;  // Another draw of made-up values might change it.
 };
 
+// Stands in for the findings of a rule that failed.
+Finding rule_failure(std::string_view subject, std::string_view reason);
+
 // What a hook found by itself, in the words of the lowest core that did.
 struct Remark {
   Finding finding;
@@ -113,15 +123,20 @@ struct Trace {
   std::optional<Obstacle> obstacle;
   std::map<std::pair<std::string, Location>, Remark> remarks;  // By code and line.
   Ledger ledger;
+  std::vector<Habits> habits;  // By core.
+  Replicas replicas;
+  std::map<Location, Sharding> samplers;
+  std::map<std::string, std::int64_t> first_saver;  // Of the first few files.
 
   // Collectives that completed although their members came from different lines.
   std::vector<std::map<std::int64_t, Location>> crossings;
+  std::map<std::int64_t, Site> mismatched_tags;  // By core: the first such rendezvous.
 
   std::map<std::pair<PassKey, std::int64_t>, std::int64_t> skip_plans;  // By batches done.
   std::int64_t skipped_batches = 0;                                     // Over all cores.
   bool validated = false;  // A pass without updates has ended, after one with them.
   std::optional<PassKey> newest_pass;
-  Location first_device_work;
+  Location first_device_work, training_loader;
 
   std::map<std::string, std::string> frameworks;
   std::map<std::string, std::int64_t> uncomputed;

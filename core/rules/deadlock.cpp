@@ -125,6 +125,34 @@ Location odd_line(const Trace& trace, const Dims& stuck) {
   }));
 }
 
+// The line at which these cores have read a value that the others have not.
+Location lone_read(const Trace& trace, const Dims& cores) {
+  if (trace.habits.empty()) return {};
+  for (const auto& [line, reading] : trace.habits[cores[0]].reads) {
+    Dims readers;
+    for (std::int64_t core = 0; core < std::ssize(trace.habits); ++core) {
+      const auto own = trace.habits[core].reads.find(line);
+      if (own != trace.habits[core].reads.end() && own->second.repeats_collective)
+        readers.push_back(core);
+    }
+    if (readers == cores) return line;
+  }
+  return {};
+}
+
+// Whether all of them wait at one line, where only their arrays can differ.
+bool differ_in_shape_alone(const Evidence& evidence, const Dims& stuck) {
+  const auto& cores = evidence.trace.cores;
+  const device::Arrival& first = *evidence.machine.arrival(stuck[0]);
+  const Location& line = cores[stuck[0]].waiting_at.location;
+  const auto is_there = [&](auto core) { return cores[core].waiting_at.location == line; };
+  const auto has_other_shape = [&](auto core) {
+    return evidence.machine.arrival(core)->signature != first.signature;
+  };
+  return line && std::all_of(stuck.begin(), stuck.end(), is_there) &&
+         std::any_of(stuck.begin(), stuck.end(), has_other_shape);
+}
+
 }  // namespace
 
 Dims stuck_cores(const Evidence& evidence) {
@@ -187,17 +215,34 @@ Findings find_deadlock(const Evidence& evidence) {
       "shapes: move this one out of any branch or loop that differs between cores",
       odd_line(evidence.trace, stuck)};
   if (const auto repeat = first_repeat(evidence.trace)) {
-    finding.location = repeat->second;
+    const Location read = lone_read(evidence.trace, repeat->first);
+    finding.location = read ? read : repeat->second;
     finding.message += fmt::format(
         "\n{} ran the collective of {} again: a value that depends on it was read there alone, "
         "before the step's barrier",
         name_cores(repeat->first), name_line(repeat->second));
     finding.fix =
         "read the value (.item(), print, .cpu()) on every core, or after torch_xla.sync()";
-  } else if (const auto slip = first_slip(evidence.trace)) {
+    return {finding};
+  }
+  std::set<Location> suspects;
+  if (const auto slip = first_slip(evidence.trace)) {
     finding.location = slip->second;
     finding.message += fmt::format("\nthe cores fell out of step at {}, a collective of {} alone",
                                    name_line(slip->second), name_cores(slip->first));
+    suspects.insert(slip->second);
+  } else if (differ_in_shape_alone(evidence, stuck)) {
+    finding.code = "mismatched-shapes";
+    finding.fix =
+        "pad the arrays to one shape on every core, and have every core compute the same gradients";
+    return {finding};
+  }
+  for (const std::int64_t core : stuck)
+    suspects.insert(evidence.trace.cores[core].waiting_at.location);
+  if (std::optional<Finding> branch = branch_over(suspects, evidence)) {
+    branch->weight = Weight::kError;
+    branch->message = finding.message + "\n" + branch->message;
+    return {*branch};
   }
   return {finding};
 }

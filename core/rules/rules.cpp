@@ -6,8 +6,6 @@
 namespace tpuready::rules {
 namespace {
 
-constexpr const char* kRuleFailed = "rule-failed";
-
 Findings find_remarks(const Evidence& evidence) {
   Findings findings;
   for (const auto& [key, remark] : evidence.trace.remarks) findings.push_back(remark.finding);
@@ -25,6 +23,9 @@ constexpr std::array kEndings = {
 constexpr std::array kOfWholeRuns = {
     Rule{"idle cores", find_idle_cores},
     Rule{"work that was left out", find_unrun},
+    Rule{"shards that nobody reads", find_unread_shards},
+    Rule{"branches that could hang", find_risky_branches},
+    Rule{"mismatched tags", find_mismatched_tags},
 };
 
 constexpr std::array kOfAnyRun = {
@@ -32,6 +33,16 @@ constexpr std::array kOfAnyRun = {
     Rule{"types that a TPU refuses", find_bad_types},
     Rule{"a shortage of HBM", find_hbm_shortage},
     Rule{"a job that is too long", find_long_job},
+    Rule{"weights that differ between cores", find_weights_apart},
+    Rule{"batches that are the same on every core", find_same_batches},
+    Rule{"metrics of one shard", find_shard_metrics},
+    Rule{"recompiles", find_recompiles},
+    Rule{"a missing step barrier", find_missing_barrier},
+    Rule{"unrolled loops", find_unrolled_loops},
+    Rule{"CPU fallbacks", find_fallbacks},
+    Rule{"reads inside the step", find_host_reads},
+    Rule{"HBM that grows", find_hbm_growth},
+    Rule{"host memory that grows", find_host_growth},
 };
 
 void append(Findings& findings, const Findings& more) {
@@ -54,7 +65,7 @@ Findings judge_course(const Evidence& evidence) {
   Findings findings;
   for (const Rule& rule : kEndings) {
     append(findings, apply(rule, evidence));
-    if (!findings.empty() && findings.back().code != kRuleFailed) return findings;
+    if (!findings.empty() && findings.back().code != "rule-failed") return findings;
   }
   for (const Rule& rule : kOfWholeRuns) append(findings, apply(rule, evidence));
   return findings;
@@ -66,19 +77,14 @@ Findings apply(const Rule& rule, const Evidence& evidence) {
   try {
     return rule.find(evidence);
   } catch (const std::exception& error) {
-    return {{kRuleFailed,
-             "setup",
-             Weight::kDoubt,
-             fmt::format("tpuready could not look for {}: {}", rule.subject, error.what()),
-             "this is a fault of tpuready, not of the script: please report it",
-             {}}};
+    return {rehearsal::rule_failure(rule.subject, error.what())};
   }
 }
 
 Findings judge(const Evidence& evidence) {
   Findings findings = judge_course(evidence);
   for (const Rule& rule : kOfAnyRun) append(findings, apply(rule, evidence));
-  return findings;
+  return causes_among(findings);
 }
 
 bool is_failing(const Evidence& evidence) {
@@ -112,6 +118,14 @@ std::string name_cores(Dims cores) {
                                  : fmt::format("{}-{}", cores[first], cores[last]));
   }
   return fmt::format("{} {}", cores.size() == 1 ? "core" : "cores", fmt::join(runs, ", "));
+}
+
+Location users_line(const hlo::Module& module, std::int64_t frame, const Evidence& evidence) {
+  for (const hlo::Frame& caller : module.frames.stack(frame)) {
+    Location line{std::string(caller.file), caller.line};
+    if (evidence.is_users_file(line.file)) return line;
+  }
+  return {};
 }
 
 std::string name_line(const Location& location) {

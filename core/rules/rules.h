@@ -3,6 +3,7 @@
 
 #include "device/machine.h"
 #include "rehearsal/trace.h"
+#include "rules/uses.h"
 
 namespace tpuready::rules {
 
@@ -22,6 +23,7 @@ struct Ending {
   bool write_refused = false;  // A remote one.
   double budget = 0;
   std::map<std::int64_t, Location> fatal_signals;  // By pid: where Python was when one came.
+  double host_bytes = 0;                           // The target's; 0 if it is not known.
 };
 
 struct Evidence {
@@ -29,6 +31,9 @@ struct Evidence {
   const device::Machine& machine;
   Ending ending = {};
   std::function<bool(const std::string&)> is_users_file = [](const std::string&) { return true; };
+  std::function<std::vector<Use>(const Location&)> uses_of = [](const Location&) {
+    return std::vector<Use>();
+  };
 };
 
 Findings judge(const Evidence& evidence);
@@ -51,11 +56,33 @@ bool is_at_rest(const Evidence& evidence);
 Findings find_bad_types(const Evidence& evidence);
 Findings find_crashes(const Evidence& evidence);
 Findings find_deadlock(const Evidence& evidence);
+Findings find_fallbacks(const Evidence& evidence);
+Findings find_hbm_growth(const Evidence& evidence);
 Findings find_hbm_shortage(const Evidence& evidence);
+Findings find_host_growth(const Evidence& evidence);
+Findings find_host_reads(const Evidence& evidence);
 Findings find_idle_cores(const Evidence& evidence);
 Findings find_long_job(const Evidence& evidence);
+Findings find_mismatched_tags(const Evidence& evidence);
+Findings find_missing_barrier(const Evidence& evidence);
+Findings find_recompiles(const Evidence& evidence);
+Findings find_risky_branches(const Evidence& evidence);
+Findings find_same_batches(const Evidence& evidence);
+Findings find_shard_metrics(const Evidence& evidence);
+Findings find_unread_shards(const Evidence& evidence);
+Findings find_unrolled_loops(const Evidence& evidence);
 Findings find_unrun(const Evidence& evidence);
 Findings find_unseen(const Evidence& evidence);
+Findings find_weights_apart(const Evidence& evidence);
+
+// Leaves out the findings that only follow from another, and puts errors first.
+Findings causes_among(const Findings& findings);
+
+// A test of a value that differs between cores, if one decides about any of these collectives.
+std::optional<Finding> branch_over(const std::set<Location>& collectives, const Evidence& evidence);
+
+// The innermost of the user's lines on the stack of an instruction's frame.
+Location users_line(const hlo::Module& module, std::int64_t frame, const Evidence& evidence);
 
 // Only a transfer to or from the host can have been left uncomputed.
 inline bool skips_callbacks(const Trace& trace) {

@@ -13,6 +13,7 @@ from tpuready.budget import Budget
 from tpuready.environment import script_environment
 from tpuready.errors import CannotJudge
 from tpuready.estimates import Hbm, Timing
+from tpuready.flow import uses_as_json
 from tpuready.hooks.facts import Fact, read_facts
 from tpuready.hooks.failures import read_fatal_signals
 from tpuready.hooks.loader_workers import line_of_awaited_worker
@@ -112,10 +113,11 @@ class Rehearsal:
             "disk_full": disk_full,
             "wrote_files": bool(files or remote_writes),
             "write_refused": any(write.refused for write in remote_writes),
+            "host_bytes": self.target.host_bytes or 0,
             "fatal_signals": read_fatal_signals(folder),
         }
         notes = self._ask_libtpu(session)
-        judged = json.loads(session.judge(json.dumps(ending), is_users_file))
+        judged = json.loads(session.judge(json.dumps(ending), is_users_file, uses_as_json))
         after_guess = any([row.pop("after_guess") for row in judged["findings"]])
         unloaded = read_facts(folder, "unloaded-weights.jsonl")
         host = estimate_host_memory(

@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from tpuready.hooks.settings import settings
 from tpuready.hooks.worker import current_worker
 
 # Places in the plugin's HookExtension, in words.
 _NOTE, _SET_PARTITIONER, _DRAW = 3, 4, 5
+_OBSERVE = {"compiles": 6, "reads": 7}
 
 _callbacks: list[Any] = []
 
@@ -58,6 +59,19 @@ def draw(fingerprint: int) -> int:
     from ctypes import c_uint64
 
     return int(_extension(_DRAW, c_uint64, c_uint64)(fingerprint))
+
+
+def observe(what: Literal["compiles", "reads"], observer: Callable[[int], None]) -> None:
+    """The plugin calls it with each program's or buffer's id, on the thread that wants it."""
+    import atexit
+    from ctypes import CFUNCTYPE, c_uint64
+
+    signature = CFUNCTYPE(None, c_uint64)
+    set_observer = _extension(_OBSERVE[what], None, signature)
+    _callbacks.append(signature(observer))
+    set_observer(_callbacks[-1])
+    # A call into an interpreter that is shutting down would crash.
+    atexit.register(set_observer, signature())
 
 
 def set_partitioner(partition: Callable[[bytes, bytes, int], bytes]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 from tpuready.hooks.channel import give_up, tell
 from tpuready.hooks.failures import record_fatal_signals
 from tpuready.hooks.importing import Patch, when_imported
+from tpuready.hooks.observers import watch_compiles
 
 
 class Framework(NamedTuple):
@@ -23,6 +24,7 @@ class Framework(NamedTuple):
             self.give_up(f"{self.name} {version} is not supported")
         tell("framework", name=self.name, version=version)
         record_fatal_signals()
+        watch_compiles()
 
     def give_up(self, message: str) -> NoReturn:
         give_up(

@@ -12,11 +12,12 @@ from tpuready.hooks.importing import when_imported
 # The optimizer makes its state in the first update; by the third, the graph is one that repeats.
 _UPDATES = 3
 _MOST_BARRIERS = 32
+_MORE_BARRIERS = 4
 
 
 class _Recording:
     def __init__(self) -> None:
-        self._is_on = False
+        self._is_on = self._may_resume = False
         self._updates = self._barriers = 0
 
     def start(self, _torch_xla: Any) -> None:
@@ -24,7 +25,7 @@ class _Recording:
         if {"XLA_IR_DEBUG", "XLA_HLO_DEBUG"} & os.environ.keys():
             return
         native._set_ir_debug(True)
-        self._is_on = True
+        self._is_on = self._may_resume = True
         self.stop_unless_first_rank()
         when_imported(
             "torch.optim.optimizer",
@@ -33,7 +34,15 @@ class _Recording:
 
     def stop_unless_first_rank(self) -> None:
         if os.environ.get("PJRT_LOCAL_PROCESS_RANK", os.environ.get("LOCAL_RANK", "0")) != "0":
+            self._may_resume = False
             self._stop()
+
+    def resume(self) -> None:
+        """For a few more programs, once a script turns out to compile again and again."""
+        if self._may_resume:
+            self._is_on = True
+            self._updates, self._barriers = 0, _MOST_BARRIERS - _MORE_BARRIERS
+            sys.modules["_XLAC"]._set_ir_debug(True)
 
     def after_barrier(self) -> None:
         self._barriers += 1

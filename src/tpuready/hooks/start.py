@@ -5,6 +5,7 @@ import os
 import sys
 
 from tpuready.hooks import (
+    batches,
     copies,
     epochs,
     failures,
@@ -18,6 +19,7 @@ from tpuready.hooks import (
     stacks,
     torch_tpu,
     torch_xla,
+    updates,
     weights,
 )
 from tpuready.hooks.settings import VARIABLE, settings
@@ -43,4 +45,6 @@ def install() -> None:
     copies.install()
     loaders.install()
     loader_workers.install()
+    batches.install()
+    updates.install()
     knobs.install()

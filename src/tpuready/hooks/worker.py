@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from tpuready.hooks.location import Location
+
 
 class LoopHistory:
     def __init__(self) -> None:
@@ -27,6 +29,18 @@ class Worker:
         self.schedule_steps: Counter[Any] = Counter()
         self.thread = threading.get_ident()
         self.open_pass: dict[str, Any] | None = None
+        self.loader_line: Location | None = None
+        self.schedule_line: Location | None = None
+        self.moves: list[Any] = []
+        self.optimizers = 0
+        self.updates_at_barrier = 0
+
+        self.exchange: dict[str, Any] | None = None
+        """Set while a rendezvous or a broadcast runs, whose collectives and reads are its own."""
+        self.summed: Counter[tuple[int, ...]] = Counter()
+        """The shapes that it has summed over all cores."""
+        self.exchanges = 0
+        """How many collectives on arrays it has called."""
 
 
 _threads = threading.local()

@@ -1,0 +1,229 @@
+// Jobs that finish, and have not trained what their authors think.
+#include <algorithm>
+
+#include "rules/rules.h"
+
+namespace tpuready::rules {
+namespace {
+
+using rehearsal::Optimizer;
+using rehearsal::Step;
+
+constexpr std::size_t kMostNames = 3;
+
+Finding silent(const char* code, const std::string& message, const char* fix,
+               const Location& location) {
+  return {code, "silent", Weight::kError, message, fix, location};
+}
+
+std::string name_weights(const Optimizer& optimizer, const Dims& places) {
+  std::vector<std::string> names;
+  for (const std::int64_t place : places) {
+    if (names.size() == kMostNames || place >= std::ssize(optimizer.names)) break;
+    if (!optimizer.names[place].empty()) names.push_back(optimizer.names[place]);
+  }
+  const std::string count =
+      fmt::format("{} of {} parameters", places.size(), optimizer.names.size());
+  if (names.empty()) return count;
+  return fmt::format("{} ({}{})", count, fmt::join(names, ", "),
+                     places.size() > names.size() ? ", ..." : "");
+}
+
+// As when each core trains one fold.
+bool cores_keep_own_models(const Trace& trace) {
+  std::set<std::int64_t> savers;
+  for (const auto& [file, core] : trace.first_saver) savers.insert(core);
+  return savers.size() > 1 && trace.samplers.empty();
+}
+
+Finding other_rates(const Optimizer& optimizer, std::int64_t update) {
+  std::map<std::vector<double>, Dims> cores_by_rates;
+  Location location;
+  for (const auto& [core, told] : optimizer.at_other_rates) {
+    cores_by_rates[told.rates].push_back(core);
+    if (!location) location = told.schedule;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(cores_by_rates.size());
+  for (const auto& [rates, cores] : cores_by_rates) {
+    parts.push_back(fmt::format("{:.4g} on {}", fmt::join(rates, " and "), name_cores(cores)));
+  }
+  return silent("learning-rates-differ",
+                fmt::format("the cores use different learning rates, so their weights drift apart\n"
+                            "{}, by update {} of those rehearsed",
+                            fmt::join(parts, "; "), update),
+                "step the scheduler on every core, with the same value: reduce a metric with "
+                "xm.mesh_reduce first",
+                location ? location : optimizer.made_at);
+}
+
+std::optional<Finding> judge_optimizer(const Optimizer& optimizer, const Trace& trace) {
+  const std::int64_t never = std::numeric_limits<std::int64_t>::max();
+  const std::int64_t unreduced_at = optimizer.first_unreduced.value_or(never);
+  const std::int64_t other_rates_at = optimizer.first_other_rates.value_or(never);
+  const bool started_alike = optimizer.last_equal.has_value();
+  if (!optimizer.apart) {
+    if (other_rates_at >= unreduced_at) return std::nullopt;
+    return other_rates(optimizer, other_rates_at);
+  }
+  const auto& [update, places] = *optimizer.apart;
+  const std::string weights = name_weights(optimizer, places);
+  if (!started_alike && optimizer.first.reduced) {
+    return silent("weights-start-apart",
+                  fmt::format("every core starts from weights of its own\n{} differ; the cores "
+                              "average the gradients of different models, and never come together",
+                              weights),
+                  "call xm.broadcast_master_param(model) once the model is on the device",
+                  optimizer.made_at);
+  }
+  // Each core holds a shard.
+  if (!started_alike && optimizer.first.exchanged) return std::nullopt;
+  if (unreduced_at <= std::max<std::int64_t>(update, 1)) {
+    Finding finding = silent(
+        "gradients-not-reduced",
+        fmt::format("every core would train a model of its own\nthis update uses gradients that "
+                    "were not summed over the cores, and {} differ",
+                    weights),
+        "update with xm.optimizer_step(optimizer), after the backward pass",
+        optimizer.unreduced_at);
+    if (cores_keep_own_models(trace)) {
+      finding.weight = Weight::kWarning;
+      finding.message += "\nthat may be meant, since the cores save files of their own";
+    }
+    return finding;
+  }
+  if (other_rates_at <= update) return other_rates(optimizer, other_rates_at);
+  if (!started_alike) return std::nullopt;
+  return silent("weights-drift",
+                fmt::format("the cores' weights drift apart, although their gradients are summed\n"
+                            "{} differ after update {} of those rehearsed",
+                            weights, update),
+                "make every change to the weights, or to the summed gradients, on every core alike",
+                optimizer.first.location);
+}
+
+Dims weights_of(const Step& step) {
+  const cost::Estimate& estimate = step.program->estimate;
+  Dims places;
+  for (std::int64_t i = 0; i < std::ssize(step.differs); ++i) {
+    if (estimate.argument_roles[i] == cost::Role::kWeights && !estimate.may_be_batch[i] &&
+        estimate.program->arguments()[i]->count > 1) {
+      places.push_back(i);
+    }
+  }
+  return places;
+}
+
+// A carried state, or a batch, can pass for a weight; most of them cannot.
+bool most_differ(const Step& step, const Dims& places) {
+  const auto differing =
+      std::count_if(places.begin(), places.end(), [&](auto i) { return step.differs[i]; });
+  return differing > 0 && 2 * differing >= std::ssize(places);
+}
+
+bool averages_gradients_of(const Step& step, const Dims& places) {
+  const cost::Estimate& estimate = step.program->estimate;
+  std::map<std::int64_t, std::int64_t> spare = estimate.traits.averaged;
+  const auto is_averaged = [&](std::int64_t i) {
+    return step.differs[i] && --spare[estimate.program->arguments()[i]->count] >= 0;
+  };
+  return 2 * std::count_if(places.begin(), places.end(), is_averaged) > std::ssize(places);
+}
+
+// JAX has no optimizer to ask, so its weights are known by their place in the flow of data.
+std::optional<Finding> judge_steps(const std::vector<Step>& steps) {
+  std::map<const rehearsal::ProgramCost*, const Step*> previous;
+  for (const Step& step : steps) {
+    const Step* before = std::exchange(previous[step.program], &step);
+    const cost::Estimate& estimate = step.program->estimate;
+    const Dims weights = weights_of(step);
+    if (estimate.traits.splits_work || !most_differ(step, weights)) continue;
+    if (before == nullptr && averages_gradients_of(step, weights)) {
+      return silent("weights-start-apart",
+                    "every core starts from weights of its own\nthe cores average the gradients of "
+                    "different models, and never come together",
+                    "initialize every core's copy from the same key", step.program->first_caller);
+    }
+    const bool were_equal =
+        before != nullptr &&
+        std::none_of(weights.begin(), weights.end(), [&](auto i) { return before->differs[i]; });
+    if (were_equal && !estimate.traits.reduces_arrays && estimate.trained > 0) {
+      return silent("gradients-not-reduced",
+                    "every core would train a model of its own\nthe weights are equal before this "
+                    "step and differ after it, and it sums no gradients over the cores",
+                    "average the gradients with jax.lax.pmean before the update",
+                    step.program->first_caller);
+    }
+  }
+  return std::nullopt;
+}
+
+// Whether all cores compute the same from a batch that is more than a stand-in of zeros.
+bool repeats_work(const Step& step, bool ignores_scalars) {
+  const cost::Estimate& estimate = step.program->estimate;
+  bool has_batch = false;
+  for (std::size_t i = 0; i < step.differs.size(); ++i) {
+    const bool is_scalar = estimate.program->arguments()[i]->count == 1;
+    if (step.differs[i] && !(is_scalar && ignores_scalars)) return false;
+    has_batch |= !is_scalar && step.is_varied_batch[i];
+  }
+  return has_batch && !estimate.traits.splits_work;
+}
+
+}  // namespace
+
+Findings find_weights_apart(const Evidence& evidence) {
+  const Trace& trace = evidence.trace;
+  for (const auto& [key, optimizer] : trace.replicas.optimizers()) {
+    if (const auto finding = judge_optimizer(optimizer, trace)) return {*finding};
+  }
+  if (trace.frameworks.contains("torch_xla") || !trace.replicas.optimizers().empty()) return {};
+  const auto finding = judge_steps(trace.replicas.steps());
+  return finding ? Findings{*finding} : Findings{};
+}
+
+Findings find_same_batches(const Evidence& evidence) {
+  const Trace& trace = evidence.trace;
+  // A torch step takes its seed as a scalar, and dropout that differs makes no new batch.
+  const bool is_torch = trace.frameworks.contains("torch_xla");
+  const Step* last = nullptr;
+  std::int64_t count = 0;
+  for (const Step& step : trace.replicas.steps()) {
+    if (step.program->estimate.trained == 0) continue;
+    if (!repeats_work(step, is_torch)) return {};
+    last = &step;
+    ++count;
+  }
+  if (count < 2) return {};
+  const bool has_ranks = trace.cores[0].in_rank || trace.processes.size() >= trace.cores.size();
+  const char* fix = "give the DataLoader a DistributedSampler";
+  if (!has_ranks) {
+    fix = is_torch
+              ? "shard each batch over the mesh: pass input_sharding to MpDeviceLoader"
+              : "split each batch over the devices along its first axis, instead of copying it";
+  }
+  return {
+      {"same-batches", "silent", Weight::kWarning,
+       fmt::format("all {} cores train on the same batches\nthey do one core's work {} times over",
+                   last->cores, last->cores),
+       fix, trace.training_loader ? trace.training_loader : last->program->first_caller}};
+}
+
+Findings find_unread_shards(const Evidence& evidence) {
+  Findings findings;
+  for (const auto& [location, sharding] : evidence.trace.samplers) {
+    if (std::ssize(sharding.read) >= sharding.shards) continue;
+    findings.push_back(silent(
+        "unread-shards",
+        fmt::format("{:.0f}% of the data is never read\nthis sampler cuts it into {} shards, and "
+                    "only {} of them {} read",
+                    100 - 100.0 * sharding.read.size() / sharding.shards, sharding.shards,
+                    sharding.read.size(), sharding.read.size() == 1 ? "is" : "are"),
+        "give each process its own rank, and xr.world_size() as num_replicas; under SPMD one "
+        "process feeds every core, so drop the DistributedSampler",
+        location));
+  }
+  return findings;
+}
+
+}  // namespace tpuready::rules

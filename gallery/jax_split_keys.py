@@ -1,0 +1,22 @@
+"""Initializes each copy of the model from a key of its own."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import toy_jax as toy
+
+
+@partial(jax.pmap, axis_name="cores")
+def step(weights: toy.Weights, x: jax.Array, y: jax.Array) -> toy.Weights:
+    gradients = jax.grad(toy.loss)(weights, x, y)
+    gradients = jax.lax.pmean(gradients, "cores")
+    return toy.descend(weights, gradients)
+
+
+cores = jax.device_count()
+keys = jax.random.split(jax.random.PRNGKey(0), cores)
+weights = jax.pmap(toy.initialize)(keys)
+for x, y in toy.batches():
+    x, y = (np.stack(np.split(it, cores)) for it in (x, y))
+    weights = step(weights, x, y)  # error[weights-start-apart]

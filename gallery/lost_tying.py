@@ -1,0 +1,23 @@
+"""Ties its input and output layers, and then moves them to the device."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Embedding(toy.CLASSES, 8), torch.nn.Linear(8, toy.CLASSES))
+    model[1].weight = model[0].weight
+    model.to(torch_xla.device())  # error[weights-untied]
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(y), y).backward()
+        xm.optimizer_step(optimizer)
+
+
+if __name__ == "__main__":
+    torch_xla.launch(train, start_method="fork")

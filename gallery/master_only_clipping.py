@@ -1,0 +1,23 @@
+"""Clips the summed gradients on the master alone."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    model = toy.classifier().to(torch_xla.device())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for x, y in toy.sharded_loader(toy.samples()):
+        optimizer.zero_grad()
+        cross_entropy(model(x), y).backward()
+        xm.reduce_gradients(optimizer)
+        if xm.is_master_ordinal():
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+        optimizer.step()  # error[weights-drift]
+
+
+if __name__ == "__main__":
+    torch_xla.launch(train, start_method="fork")
