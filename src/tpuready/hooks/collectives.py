@@ -72,7 +72,7 @@ def _report_empty_reduction() -> None:
         "abort",
         "error",
         "torch_xla would crash here with a segmentation fault\nthere are no gradients to sum over "
-        "the cores: the backward pass has not run, or has reached none of the optimizer's parameters",
+        "the cores: no backward pass has reached the optimizer's parameters",
         "run the backward pass before xm.optimizer_step, and not in a closure",
         caller()[1],
     )
