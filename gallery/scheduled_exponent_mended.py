@@ -12,9 +12,9 @@ def train(rank: int) -> None:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for step, (x, y) in enumerate(toy.sharded_loader(toy.samples())):
         optimizer.zero_grad()
-        rate = torch.tensor(0.5 * 0.9**step).to(x.device)
-        x = x * (torch.rand_like(x) > rate) / (1 - rate)
-        cross_entropy(model(x), y).backward()
+        focus = torch.tensor(1.5 + 0.9**step).to(x.device)
+        losses = cross_entropy(model(x), y, reduction="none") ** focus
+        losses.mean().backward()
         xm.optimizer_step(optimizer)
 
 

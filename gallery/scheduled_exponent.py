@@ -1,4 +1,4 @@
-"""Anneals its dropout, whose rate is built into the program."""
+"""Anneals the exponent of its loss, which is built into the program."""
 
 import torch
 import torch_xla
@@ -12,9 +12,9 @@ def train(rank: int) -> None:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for step, (x, y) in enumerate(toy.sharded_loader(toy.samples())):
         optimizer.zero_grad()
-        rate = 0.5 * 0.9**step
-        x = torch.nn.functional.dropout(x, rate)  # warning[recompile]
-        cross_entropy(model(x), y).backward()
+        focus = 1.5 + 0.9**step
+        losses = cross_entropy(model(x), y, reduction="none") ** focus  # warning[recompile]
+        losses.mean().backward()
         xm.optimizer_step(optimizer)
 
 
