@@ -62,6 +62,8 @@ std::string what_happened(const Exception& exception, const Trace& trace) {
 }
 
 Finding from_known_error(const KnownError& known, const Exception& exception, std::string detail) {
+  // Later paragraphs hold the library's own advice, which the fix replaces.
+  if (known.weight == Weight::kError) detail = detail.substr(0, detail.find("\n\n"));
   if (known.blames_opening) {
     detail = fmt::format("later, at {}, {}", name_line(exception.location), detail);
     return explained(known, detail, exception.opened_at);

@@ -112,6 +112,16 @@ def test_the_line_that_opened_the_tpu_is_blamed(project, code, main):
     assert "later, at train.py:" in result.only_finding("fails", code)["message"]
 
 
+def test_jax_first_in_one_process_is_a_warning_beside_an_error(project):
+    main = "import jax; jax.devices()\ntrain(0)"
+    script = on_every_core("torch.ones(2, device=device).numpy()", main)
+    result = project.check(script, "--tpu", "v5e-1")
+    lines = script.splitlines()
+    found = {it["code"]: lines[it["location"]["line"] - 1] for it in result.report["findings"]}
+    assert found.keys() == {"numpy-on-device", "jax-before-torch-xla"}, result
+    assert ".numpy()" in found["numpy-on-device"] and "jax." in found["jax-before-torch-xla"]
+
+
 def test_a_tensor_on_the_tpu_cannot_go_through_a_queue(project):
     body = """
         results = torch.multiprocessing.Queue()

@@ -98,11 +98,13 @@ def _line_that_uses_the_device() -> Location | None:
 
 def _watch_waits(dataloader: Any) -> None:
     iterator = dataloader._MultiProcessingDataLoaderIter
+    # On the class, since libraries derive from it without calling its __init__.
+    iterator._tpuready_line = iterator._tpuready_awaited = None
+    iterator._tpuready_has_stalled = False
 
     @wrap(iterator, "__init__")
     def _(construct: Callable[..., None], self: Any, loader: Any) -> None:
         self._tpuready_line = getattr(loader, "_tpuready_line", None)
-        self._tpuready_awaited = None
         construct(self, loader)
 
     @wrap(iterator, "_try_get_data")
@@ -121,9 +123,9 @@ def _watch_waits(dataloader: Any) -> None:
 
 @watching("stuck workers of loaders")
 def _look_at_worker(iterator: Any) -> None:
-    # A loop may end before it needs any other worker. With a timeout, torch raises by itself.
+    # A loop may end before it needs any other worker.
     task = iterator._task_info.get(iterator._rcvd_idx)
-    if not task or iterator._timeout > 0 or hasattr(iterator, "_tpuready_has_stalled"):
+    if not task or iterator._tpuready_has_stalled:
         return
     pid = iterator._workers[task[0]].pid
     if os.path.exists(_path(_LOST, pid)):
@@ -131,7 +133,7 @@ def _look_at_worker(iterator: Any) -> None:
             lost = json.load(file)
         message = f"the worker could not send it ({lost['message']})"
         _report_stall(iterator, "LostBatch", message, "", lost["location"])
-    elif is_deadlocked(pid):
+    elif not iterator._timeout and is_deadlocked(pid):  # With a timeout, torch raises.
         stack = _stack_of(pid)
         message = "every thread of the worker waits, with no timeout, for another of them"
         _report_stall(
