@@ -42,7 +42,7 @@ std::vector<hlo::ShapePtr> shapes_of(const std::vector<wire::ArrayType>& arrays)
   return shapes;
 }
 
-// One core's module.
+// One core's module. Empty if XLA refuses the program's types.
 std::string partitioned(std::string_view hlo, std::string_view options, std::int64_t devices) {
   const Partitioner partition = partitioner;
   if (partition == nullptr) fail(Fault::kUnsupported, "it cannot partition this program");
@@ -58,7 +58,6 @@ std::string partitioned(std::string_view hlo, std::string_view options, std::int
       hlo.data(), hlo.size(), portable_options.data(), portable_options.size(), devices,
       [](std::string* into, const char* bytes, std::size_t size) { into->assign(bytes, size); },
       &dump);
-  if (dump.empty()) fail(Fault::kInternal, "the partitioner gave no program");
   return std::string(field_of(dump, 1));
 }
 
@@ -67,7 +66,7 @@ std::string partitioned(std::string_view hlo, std::string_view options, std::int
 Compiled::Compiled(PJRT_Client& client, std::string_view format, std::string_view code,
                    std::string_view serialized_options)
     : options(serialized_options) {
-  bool is_tupled = false;
+  bool is_tupled = false, is_refused = false;
   for (Proto proto(options); proto.next();) {
     if (proto.field() == 2) is_tupled = proto.flag();
     if (proto.field() == 4) portable = proto.flag();
@@ -88,6 +87,7 @@ Compiled::Compiled(PJRT_Client& client, std::string_view format, std::string_vie
     if (format != "hlo") fail(Fault::kUnsupported, "it reads programs as HLO, not as {}", format);
     hlo = code;
     if (partitions > 1) one_core = partitioned(hlo, options, replicas * partitions);
+    is_refused = partitions > 1 && one_core.empty();
     output_sharding = field_of(one_core, kOutputSharding);
   }
   if (device_ids.empty() && !portable) {
@@ -97,6 +97,8 @@ Compiled::Compiled(PJRT_Client& client, std::string_view format, std::string_vie
 
   signature =
       client.connection.ask<wire::Signature>(wire::Compile{0, one_core.empty() ? hlo : one_core});
+  // Only now, so that the rules can find the op at fault.
+  require(!is_refused, "XLA's partitioner refuses its types");
   arguments = shapes_of(signature.arguments);
   results = shapes_of(signature.results);
   fingerprint = fmt::format("{:016x}", mix(signature.program, hash_text(options)));

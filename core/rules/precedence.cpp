@@ -10,6 +10,7 @@ const std::vector<std::pair<std::string_view, std::vector<std::string_view>>> kE
     {"no-step-barrier",
      {"recompile", "host-read", "unrolled-loop", "hbm-growth", "host-growth", "hbm-overflow",
       "hbm-tight", "tpu-unused"}},
+    {"mixed-precision", {"unreadable-program"}},
     {"recompile", {"host-growth"}},
     {"hbm-growth", {"hbm-overflow", "hbm-tight"}},
     {"unread-shards", {"same-batches", "shard-metric"}},

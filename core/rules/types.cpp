@@ -57,12 +57,7 @@ std::string name_op(const std::string& op) {
 }
 
 Location line_of(const LiveOp& op, const ProgramCost& program, const Evidence& evidence) {
-  const hlo::StackFrames& frames = program.estimate.program->module().frames;
-  for (const hlo::Frame& frame : frames.stack(op.instruction().frame)) {
-    Location line{std::string(frame.file), frame.line};
-    if (evidence.is_users_file(line.file)) return line;
-  }
-  return {};
+  return users_line(program.estimate.program->module(), op.instruction().frame, evidence);
 }
 
 // One cast mends all the refusals of a cause.
@@ -107,7 +102,10 @@ std::string describe(const Refusal& refusal) {
 }
 
 Finding refused(std::vector<Case> cases, bool is_jax) {
-  std::ranges::stable_partition(cases, &Case::is_exact);
+  // A promotion says less than the op that it was made for.
+  std::stable_partition(cases.begin(), cases.end(),
+                        [](const Case& it) { return it.refusal.op != "convert"; });
+  std::stable_partition(cases.begin(), cases.end(), [](const Case& it) { return it.is_exact; });
   const Case& first = cases.front();
   std::string message = "the TPU's compiler refuses " + describe(first.refusal);
   if (is_jax && first.refusal.type == kC128) message += "\nfloat64 is promoted to complex128";
@@ -148,7 +146,7 @@ struct Emulation {
 
 Emulation emulation_in(const std::vector<LiveOp>& ops, const ProgramCost& program,
                        const Evidence& evidence) {
-  Emulation emulation{0, "", evidence.trace.first_device_work};
+  Emulation emulation{0, "", program.first_caller};
   double most = 0;
   for (const LiveOp& op : ops) {
     const double work = emulated_work(op);
@@ -183,7 +181,7 @@ Findings find_bad_types(const Evidence& evidence) {
       if (!refusal) continue;
       const Location line = line_of(op, program, evidence);
       cases[cause_of(*refusal)].push_back(
-          {*refusal, line ? line : evidence.trace.first_device_work, bool(line)});
+          {*refusal, line ? line : program.first_caller, bool(line)});
     }
     const Emulation emulation = emulation_in(ops, program, evidence);
     const double least = is_repeated(program, trace) ? kWorkOfAStep : kWorkOfOneLaunch;

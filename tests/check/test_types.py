@@ -92,6 +92,18 @@ def test_each_cause_is_one_finding_and_sound_types_are_none(project):
     assert "autocast" in mixture["fix"]
 
 
+def test_a_sharded_program_that_cannot_be_partitioned_names_its_mixture(project):
+    source = """
+        import torch, torch_xla, torch_xla.distributed.spmd as xs
+        torch_xla.runtime.use_spmd()
+        x = torch.ones(8, 8, dtype=torch.float64).to("xla")
+        xs.mark_sharding(x, xs.Mesh(list(range(4)), (4,), ("data",)), ("data", None))
+        y = torch.nn.Linear(8, 8).to("xla")(x)  # HERE
+        torch_xla.sync()
+    """
+    project.check(source, "--tpu", "v5e-4").only_finding("fails", "mixed-precision")
+
+
 def test_x64_in_jax_is_refused_only_where_libtpu_refuses_it(project):
     source = """
         import jax, jax.numpy as jnp

@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.01
 # Each read of a sharded tensor compiles a program, and most are alike.
 @functools.lru_cache(maxsize=64)
 def partition(module: bytes, options: bytes, devices: int) -> bytes:
-    """An HloProto."""
+    """An HloProto, or nothing for a fault that the rules explain better."""
     import tempfile
     from pathlib import Path
 
@@ -41,6 +41,8 @@ def partition(module: bytes, options: bytes, devices: int) -> bytes:
         if result := _whole_result(folder):
             return result
         said = (folder / "log").read_text(errors="replace").strip()
+    if "mixed precision is disallowed" in said:
+        return b""
     give_up(
         "unreadable-program",
         f"XLA could not partition a program of this script: {said[:2000]}",
