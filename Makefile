@@ -41,7 +41,7 @@ build/libtpu-torch-xla/ready: .venv/ready
 
 # Tests put this ahead of .venv, whose CUDA libraries it shares.
 build/torch-2.8/ready: .venv/ready
-	$(BIN)/uv pip install --quiet --python .venv --no-deps --target build/torch-2.8 --group torch-2-8
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --target $(@D)/site-packages --group torch-2-8
 	touch $@
 
 install: .venv/ready ## Build tpuready into .venv, beside the frameworks

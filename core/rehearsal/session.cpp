@@ -142,8 +142,12 @@ void Session::leave(const PeerPtr& peer) {
 void Session::handle(const PeerPtr& peer, const wire::Attach& request) {
   try {
     wire::Topology topology = topology_for(target_, request);
+    // A second client of a rank, such as JAX's beside torch_xla's, waits for no other rank.
+    const bool has_joined = !client_of(peer).cores.empty();
     claim_cores(client_of(peer), topology);
-    if (topology.devices.back().process == 0) return peer->reply(request.ticket, encoded(topology));
+    if (has_joined || topology.devices.back().process == 0) {
+      return peer->reply(request.ticket, encoded(topology));
+    }
     joiners_.push_back({peer, request.ticket, std::move(topology)});
   } catch (const Error& error) {
     return peer->refuse(request.ticket, error.what());

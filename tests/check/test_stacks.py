@@ -9,7 +9,7 @@ import pytest
 from check.harness import on_every_core
 from tpuready.hooks.counters import steps_to_spare
 
-TORCH_2_8 = Path(__file__).parents[2] / "build/torch-2.8"
+TORCH_2_8 = Path(__file__).parents[2] / "build/torch-2.8/site-packages"
 
 
 def said(result):
@@ -192,7 +192,7 @@ def test_accelerates_loaders_are_shortened_under_the_notebook_launcher(project):
                 optimizer.zero_grad()
             updates += [step] * accelerator.sync_gradients
         rows = sum(len(accelerator.gather_for_metrics(model(x))) for x, _ in held_out)
-        accelerator.save_model(model, "saved")
+        accelerator.save(model.state_dict(), "model.pt")
         accelerator.print(">", len(loader), updates, schedule.scheduler.last_epoch, rows)
     """
     main = "accelerate.notebook_launcher(train, [0], num_processes=4)  # HERE"
@@ -250,3 +250,14 @@ def test_a_fused_optimizer_is_explained(project):
     """
     result = project.check(on_every_core(body), "--tpu", "v5e-1")
     assert "adamw_torch" in result.only_finding("fails", "fused-optimizer")["fix"]
+
+
+def test_one_rank_may_open_jax_beside_torch_xla(project):
+    # Importing transformers.testing_utils does, in the examples of transformers.
+    body = """
+        if rank == 0:
+            import jax
+            assert jax.default_backend() == "tpu"
+        xm.rendezvous("opened")
+    """
+    project.check(on_every_core(body), "--tpu", "v5e-4", "--budget", "120").assert_ready(4)
