@@ -81,6 +81,32 @@ TEST_F(FourCores, AnObstacleIsNeverReady) {
   EXPECT_EQ(rules::judge({trace, machine}).at(0).weight, rules::Weight::kDoubt);
 }
 
+TEST_F(FourCores, ARuleThatFailsLeavesADoubtAndTheOtherFindings) {
+  trace.samplers[{"train.py", 3}] = {4, {0}};
+  trace.used_cores = {0, 1, 2, 3};
+  trace.habits.resize(2);
+  trace.habits[0].reads[{"train.py", 9}].fingerprints = {1};
+  trace.habits[1].reads[{"train.py", 9}].fingerprints = {2};
+  rules::Evidence evidence{trace, machine};
+  evidence.uses_of = [](auto&) -> std::vector<rules::Use> { throw std::runtime_error("lost"); };
+  const rules::Findings findings = rules::judge(evidence);
+  EXPECT_EQ(findings.at(0).code, "unread-shards");
+  EXPECT_EQ(findings.at(1).weight, rules::Weight::kDoubt);
+  EXPECT_THAT(findings.at(1).message, HasSubstr("lost"));
+}
+
+TEST(Precedence, ACauseTakesTheWeightOfWhatItExplains) {
+  const auto finding = [](const char* code, rules::Weight weight) {
+    return rules::Finding{code, "", weight, "", "", {}};
+  };
+  const rules::Findings causes = rules::causes_among(
+      {finding("one-core", rules::Weight::kWarning), finding("hbm-overflow", rules::Weight::kError),
+       finding("no-step-barrier", rules::Weight::kWarning)});
+  ASSERT_EQ(causes.size(), 2U);
+  EXPECT_EQ(causes[0].code, "no-step-barrier");
+  EXPECT_EQ(causes[0].weight, rules::Weight::kError);
+}
+
 TEST(Wording, CoresAreNamedInRuns) {
   EXPECT_EQ(rules::name_cores({3}), "core 3");
   EXPECT_EQ(rules::name_cores({5, 1, 0, 2, 2, 7}), "cores 0-2, 5, 7");

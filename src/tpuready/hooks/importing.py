@@ -1,14 +1,18 @@
 """Runs a patch right after a module executes, without importing it."""
 
+import contextlib
+import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 Patch = Callable[[Any], None]
 
-_waiting: dict[str, list[Patch]] = {}
+_LARGE = ("torch", "torch_xla")
+
+_waiting: dict[str, list[Patch]] = {name: [] for name in _LARGE}
 
 
 def when_imported(name: str, patch: Patch) -> None:
@@ -19,6 +23,20 @@ def when_imported(name: str, patch: Patch) -> None:
     _waiting.setdefault(name, []).append(patch)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """What a framework's import makes is never garbage, and looking through it again and again
+    takes a quarter of a small rehearsal. No buffer on the device can be older."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 class _Loader:
@@ -33,7 +51,8 @@ class _Loader:
         module.__loader__ = self._inner
         if module.__spec__ is not None:
             module.__spec__.loader = self._inner
-        self._inner.exec_module(module)
+        with _without_collection() if self._name in _LARGE else contextlib.nullcontext():
+            self._inner.exec_module(module)
         for patch in _waiting.pop(self._name, []):
             patch(module)
 
