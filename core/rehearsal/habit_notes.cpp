@@ -69,7 +69,7 @@ void update(Event& event) {
   event.trace.replicas.after_update(event.cores.at(0), json.at("ranks"), json.at("optimizer"),
                                     json.at("update"),
                                     {json["rates"], json.at("reduced"), json.at("exchanged"),
-                                     event.location(), json.at("schedule")});
+                                     event.location(), json.at("schedule"), json.at("clipping")});
 }
 
 void shard(Event& event) {

@@ -9,23 +9,22 @@ namespace {
 using rehearsal::Growth;
 using rehearsal::Habits;
 
-// What would last longer than this, and than the job, is left unsaid.
+// Growth that would take more steps than this, and far more than the job has, is left unsaid.
 constexpr double kFarOff = 20'000;
 
 struct Outlook {
-  double step;  // At which it runs out.
-  bool is_reached;
+  bool is_reached, is_worth_saying;
   std::string text;
 };
 
-Outlook outlook_of(const Growth::Stretch& stretch, Bytes rate, Bytes room) {
+Outlook outlook_of(const Growth& growth, Bytes rate, Bytes room) {
+  const Growth::Stretch& stretch = growth.worst();
   const double steps = std::max(room, 0.0) / rate + 1;
-  const bool is_reached = steps <= stretch.steps;
-  const double step = std::floor(stretch.first_step + steps);
-  return {step, is_reached,
+  const bool never_stopped = growth.is_rising() && &stretch == &growth.current();
+  return {steps <= stretch.steps, steps <= 2 * stretch.steps || (never_stopped && steps < kFarOff),
           fmt::format("at this rate it runs out at about step {:.0f}; this is an estimate\nthe job "
                       "goes on like that for {} steps",
-                      step, stretch.steps + 1)};
+                      std::floor(stretch.first_step + steps), stretch.steps + 1)};
 }
 
 // Where the value of one of these lines is stored, or else the first of them.
@@ -78,8 +77,8 @@ Findings find_hbm_growth(const Evidence& evidence) {
     const cost::Estimate& estimate = program.estimate;
     const Bytes room = evidence.trace.ledger.hardware().hbm - stretch.first_bytes -
                        (estimate.temporaries.low + estimate.results - estimate.aliased);
-    const Outlook outlook = outlook_of(stretch, stretch.rate(), room);
-    if (!outlook.is_reached && outlook.step > kFarOff) continue;
+    const Outlook outlook = outlook_of(habits.hbm, stretch.rate(), room);
+    if (!outlook.is_worth_saying) continue;
 
     std::string message =
         fmt::format("every step leaves {} more in HBM", name_size(stretch.rate()));
@@ -116,8 +115,8 @@ Findings find_host_growth(const Evidence& evidence) {
     rate += trace.habits[core].host.worst().rate() / sharers;
     used += trace.habits[core].host.worst().first_bytes / sharers;
   }
-  const Outlook outlook = outlook_of(stretch, rate, limit - used);
-  if (!outlook.is_reached && outlook.step > kFarOff) return {};
+  const Outlook outlook = outlook_of(first->host, rate, limit - used);
+  if (!outlook.is_worth_saying) return {};
 
   // A cache of samples also grows, but only through the first epoch, most of which was skipped.
   const auto largest =

@@ -94,6 +94,17 @@ std::optional<Finding> judge_optimizer(const Optimizer& optimizer, const Trace& 
   }
   if (other_rates_at <= update) return other_rates(optimizer, other_rates_at);
   if (!started_alike) return std::nullopt;
+  if (optimizer.first_clipped == update) {
+    return silent(
+        "reduction-lost",
+        fmt::format("clipping undoes the sum over the cores, so each trains a model of its own\n"
+                    "torch_xla forgets an in-place all-reduce of accumulated gradients "
+                    "when they are clipped; {} then differ",
+                    weights),
+        "sum each gradient with p.grad = xm.all_reduce(xm.REDUCE_SUM, p.grad, scale); under "
+        "a trainer, set XLA_DISABLE_FUNCTIONALIZATION=1 before torch_xla is imported",
+        optimizer.clipped_at);
+  }
   return silent("weights-drift",
                 fmt::format("the cores' weights drift apart, although their gradients are summed\n"
                             "{} differ after update {} of those rehearsed",

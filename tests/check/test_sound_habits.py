@@ -10,7 +10,6 @@ FOUR = ("--tpu", "v5e-4")
 @pytest.mark.parametrize("flags", [FOUR, ("--tpu", "v3-8", "--placeholders")])
 def test_a_careful_training_script_raises_no_alarm(project, flags):
     script = on_every_core("""
-        import collections, statistics
         model = torch.nn.Sequential(
             torch.nn.Linear(300, 400), torch.nn.BatchNorm1d(400), torch.nn.Dropout(0.1),
             torch.nn.Linear(400, 10),
@@ -29,7 +28,8 @@ def test_a_careful_training_script_raises_no_alarm(project, flags):
             for step, (x, y) in enumerate(loader):
                 loss = backward(model, x, y)
                 if step % 2 == 1:
-                    xm.reduce_gradients(optimizer)
+                    for it in model.parameters():
+                        it.grad = xm.all_reduce(xm.REDUCE_SUM, it.grad)
                     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
                     optimizer.step()
                     optimizer.zero_grad()
@@ -141,7 +141,8 @@ def test_sharded_and_stateful_jax_programs_raise_no_alarm(project):
             return jax.tree.map(lambda w, g: w - g, weights, jax.grad(loss)(weights, x))
 
         # Tensor parallel, where every core has the batch; then each weight in shards, from zeros.
-        weights = [put(random(16, 128), None, "cores"), put(random(128, 16), "cores"), put(random(16, 16))]
+        weights = [put(random(16, 128), None, "cores"), put(random(128, 16), "cores")]
+        weights.append(put(random(16, 16)))
         for _ in range(4):
             weights = step(weights, put(random(16, 16)))
         weights = [put(np.zeros((16, 16), "float32"), "cores") for _ in range(3)]

@@ -41,6 +41,7 @@ def install() -> None:
     when_imported("torch.optim.optimizer", _watch_optimizers)
     when_imported("torch.optim.lr_scheduler", _watch_schedules)
     when_imported("torch.serialization", _watch_saves)
+    when_imported("torch_xla", _watch_clipping)  # It puts in a clipping function of its own.
 
 
 def _watch_optimizers(module: Any) -> None:
@@ -76,6 +77,23 @@ def _watch_schedules(lr_scheduler: Any) -> None:
 
     wrap(lr_scheduler.LRScheduler, "step")(step)
     wrap(lr_scheduler.ReduceLROnPlateau, "step")(step)
+
+
+def _watch_clipping(_torch_xla: Any) -> None:
+    def clip(original: Callable[..., Any], parameters: Any, *args: Any, **kwargs: Any) -> Any:
+        listed = [parameters] if hasattr(parameters, "grad") else list(parameters)
+        if _is_watched():
+            _note_clipping(listed)
+        return original(listed, *args, **kwargs)
+
+    for name in ("clip_grad_norm_", "clip_grad_value_"):
+        wrap(sys.modules["torch.nn.utils"], name)(clip)
+
+
+@watching(_SUBJECT)
+def _note_clipping(parameters: list[Any]) -> None:
+    if any(it.grad is not None and it.grad._version > 0 for it in parameters):
+        current_worker().clipping_line = users_line(sys._getframe())
 
 
 def _watch_saves(serialization: Any) -> None:
@@ -142,7 +160,9 @@ def _after_update(optimizer: Any) -> None:
             "reduced": _covers(worker.summed - history.summed, parameters),
             "exchanged": worker.exchanges > history.exchanges,
             "schedule": worker.schedule_line,
+            "clipping": worker.clipping_line,
         }
+    worker.clipping_line = None
     history.summed, history.exchanges = worker.summed.copy(), worker.exchanges
     location = users_line(sys._getframe())
     tell(

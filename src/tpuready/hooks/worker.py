@@ -31,6 +31,7 @@ class Worker:
         self.open_pass: dict[str, Any] | None = None
         self.loader_line: Location | None = None
         self.schedule_line: Location | None = None
+        self.clipping_line: Location | None = None
         self.moves: list[Any] = []
         self.optimizers = 0
         self.updates_at_barrier = 0

@@ -1,0 +1,23 @@
+"""Accumulates gradients, sums them in place and clips them."""
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+import toy
+from torch.nn.functional import cross_entropy
+
+
+def train(rank: int) -> None:
+    model = toy.classifier().to(torch_xla.device())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step, (x, y) in enumerate(toy.sharded_loader(toy.samples())):
+        cross_entropy(model(x), y).backward()
+        if step % 2 == 1:
+            xm.reduce_gradients(optimizer)
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error[reduction-lost]
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+if __name__ == "__main__":
+    torch_xla.launch(train, start_method="fork")
