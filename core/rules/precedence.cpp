@@ -16,6 +16,7 @@ const std::vector<std::pair<std::string_view, std::vector<std::string_view>>> kE
     {"unread-shards", {"same-batches", "shard-metric"}},
     {"stale-optimizer", {"no-gradients", "same-batches"}},
     {"no-gradients", {"gradients-not-reduced", "weights-drift"}},
+    {"ddp-bucket-view", {"gradients-not-reduced", "weights-drift"}},
 };
 
 bool explains(const Finding& cause, const Finding& effect) {

@@ -215,7 +215,7 @@ DISTRIBUTED = """
     assert ranks.tolist() == [0, 1, 2, 3]
 
     model, optimizer = model_and_optimizer()
-    model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    model = torch.nn.parallel.DistributedDataParallel(model)
     data, steps = samples(1600), []
     for step, (x, y) in enumerate(loader_of(data, sampler=DistributedSampler(data))):
         optimizer.zero_grad()
@@ -239,7 +239,7 @@ def test_ddp_runs_while_its_port_is_taken(project, version):
         env = {"MASTER_PORT": str(other_job.getsockname()[1])}
         result = project.check(on_every_core(DISTRIBUTED), "--tpu", "v5e-4", env=env)
     result.assert_ready(4)
-    assert said(result) == [f"{version} [0, 1, 2, 98, 99]"]
+    assert said(result) == [f"{version} [0, 1, 2, 3, 98, 99]"]
 
 
 def test_a_fused_optimizer_is_explained(project):
