@@ -53,7 +53,7 @@ constexpr std::array kRefused = {
         Libtpu::k55},
     Row{" fft ", any_of(kF64, kC128), Libtpu::k55},
     Row{" select-and-scatter reduce-precision ", any_of(kF64), Libtpu::k55},
-    Row{" rng ", kLongs | any_of(kF64), Libtpu::k55},
+    Row{" rng ", kLongs | any_of(kF64), Libtpu::k42},
     Row{" clamp ", kComplex, Libtpu::k55},
     Row{" LuDecomposition ", any_of(kF16, kBF16), Libtpu::k55},
     Row{" LuDecomposition ", any_of(kF64, kC128), Libtpu::k42},
