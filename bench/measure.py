@@ -18,6 +18,9 @@ class Measurement:
     peak_bytes: int
     """The highest sum of proportional set sizes, sampled."""
     output: str
+    cpu_seconds: float
+    own_bytes: int
+    """The highest resident size of the command's first process."""
 
 
 class TooLarge(Exception):
@@ -35,8 +38,14 @@ def _family(process: psutil.Process) -> list[psutil.Process]:
         return []
 
 
+def _cpu_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def measure(command: Sequence[str], env: Mapping[str, str] | None = None) -> Measurement:
     limit, peak, started = memory_to_spare(), 0, time.perf_counter()
+    own, cpu_before = 0, _cpu_seconds_of_children()
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen(
             command, env={**os.environ, **(env or {})}, stdout=output, stderr=output
@@ -46,7 +55,9 @@ def measure(command: Sequence[str], env: Mapping[str, str] | None = None) -> Mea
             family = _family(process)
             for member in family:
                 with contextlib.suppress(psutil.Error):
-                    total += member.memory_full_info().pss
+                    memory = member.memory_full_info()
+                    total += memory.pss
+                    own = max(own, memory.rss if member is process else 0)
             peak = max(peak, total)
             if total > limit * 1.1:
                 for member in family:
@@ -61,17 +72,16 @@ def measure(command: Sequence[str], env: Mapping[str, str] | None = None) -> Mea
         text = output.read()
     if process.returncode:
         raise SystemExit(f"{' '.join(command)} ended with {process.returncode}:\n{text}")
-    return Measurement(seconds, peak, text)
+    return Measurement(seconds, peak, text, _cpu_seconds_of_children() - cpu_before, own)
 
 
-def own_share(command: Sequence[str]) -> float:
-    """The part of perf's samples that falls in tpuready's own processes, or has one of its
-    libraries on the stack."""
+def own_share(command: Sequence[str], ours: str = r"\A\s*tpuready|/libtpuready_") -> float:
+    """The part of perf's samples that match: by default, those in tpuready's own processes, or with
+    one of its libraries on the stack."""
     with tempfile.NamedTemporaryFile() as data:
         record = ["perf", "record", "--quiet", "-F", "99", "-g", "-o", data.name, "--"]
         subprocess.run([*record, *command], check=True, capture_output=True)
-        script = ["perf", "script", "-i", data.name, "-F", "comm,ip,dso"]
+        script = ["perf", "script", "-i", data.name, "-F", "comm,ip,sym,dso"]
         listing = subprocess.run(script, check=True, capture_output=True, text=True).stdout
     samples = listing.strip().split("\n\n")
-    ours = re.compile(r"\A\s*tpuready|/libtpuready_")
-    return sum(ours.search(sample) is not None for sample in samples) / len(samples)
+    return sum(re.search(ours, sample) is not None for sample in samples) / len(samples)

@@ -72,6 +72,12 @@ void update(Event& event) {
                                      event.location(), json.at("schedule"), json.at("clipping")});
 }
 
+void heap(Event& event) {
+  for (const std::int64_t core : event.cores) {
+    event.trace.habits[core].host.sample(event.json.at("bytes"));
+  }
+}
+
 void shard(Event& event) {
   const std::int64_t shards = event.json.at("shards");
   Sharding& sharding = event.trace.samplers[event.json.at("made_at")];
@@ -95,8 +101,8 @@ void save(Event& event) {
 }
 
 const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
-    {"compile", compile}, {"padding", padding}, {"read", read},       {"save", save},
-    {"shard", shard},     {"update", update},   {"weights", weights},
+    {"compile", compile}, {"heap", heap},   {"padding", padding}, {"read", read},
+    {"save", save},       {"shard", shard}, {"update", update},   {"weights", weights},
 };
 
 }  // namespace

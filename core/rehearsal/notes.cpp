@@ -100,10 +100,7 @@ void step(Event& event) {
     CoreTrace& core = event.trace.cores[index];
     core.traced.clear();
     ++core.barriers;
-    Habits& habits = event.trace.habits[index];
-    habits.unbarriered = {};
-    if (const Bytes bytes = event.json.value("host_bytes", 0.0); bytes > 0)
-      habits.host.sample(bytes);
+    event.trace.habits[index].unbarriered = {};
   }
   if (!event.trace.first_device_work) event.trace.first_device_work = event.location();
 }

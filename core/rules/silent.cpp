@@ -101,8 +101,9 @@ std::optional<Finding> judge_optimizer(const Optimizer& optimizer, const Trace& 
                     "torch_xla forgets an in-place all-reduce of accumulated gradients "
                     "when they are clipped; {} then differ",
                     weights),
-        "sum each gradient with p.grad = xm.all_reduce(xm.REDUCE_SUM, p.grad, scale); under "
-        "a trainer, set XLA_DISABLE_FUNCTIONALIZATION=1 before torch_xla is imported",
+        "sum each gradient with p.grad = xm.all_reduce(xm.REDUCE_SUM, p.grad, scale); where a "
+        "library "
+        "sums them, set XLA_DISABLE_FUNCTIONALIZATION=1",
         optimizer.clipped_at);
   }
   return silent("weights-drift",

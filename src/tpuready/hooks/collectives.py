@@ -12,7 +12,7 @@ from typing import Any
 from tpuready.hooks.caller import caller
 from tpuready.hooks.channel import tell
 from tpuready.hooks.findings import report_finding
-from tpuready.hooks.heap import heap_bytes
+from tpuready.hooks.heap import tell_heap
 from tpuready.hooks.location import users_line
 from tpuready.hooks.source_lines import recording
 from tpuready.hooks.worker import current_worker
@@ -31,9 +31,6 @@ _COLLECTIVES = (
     "_xla_reduce_scatter_coalesced",
     "_xla_reduce_scatter_coalesced_out",
 )
-
-# The heap takes a while to measure, so a long run does it for its first steps alone.
-_UPDATES_MEASURED = 256
 
 _LONGEST_TAG = 200
 
@@ -127,8 +124,5 @@ def _watch_barriers(native: Any) -> None:
         # This waits for the launch and not for the device: it keeps the note behind the launch.
         mark(device, devices, wait=True, **kw)
         recording.after_barrier()
-        worker = current_worker()
-        is_measured = worker.updates_at_barrier < worker.updates <= _UPDATES_MEASURED
-        worker.updates_at_barrier = worker.updates
-        location = users_line(sys._getframe())
-        tell("step", location=location, host_bytes=heap_bytes() if is_measured else 0)
+        tell("step", location=users_line(sys._getframe()))
+        tell_heap()

@@ -10,6 +10,9 @@ from tpuready.hooks.location import Location
 Weight = Literal["error", "doubt", "warning"]
 """A doubt is a warning that makes the verdict inconclusive."""
 
+watchers: set[Callable[..., None]] = set()
+"""Those that have not failed."""
+
 
 def report_finding(
     code: str, kind: str, weight: Weight, message: str, fix: str, location: Location | None
@@ -25,17 +28,16 @@ def watching(subject: str) -> Callable[[Callable[..., None]], Callable[..., None
     not called again, and the verdict is not `ready`."""
 
     def guard(watch: Callable[..., None]) -> Callable[..., None]:
-        has_failed = False
+        watchers.add(watch)
 
         @functools.wraps(watch)
         def guarded(*args: Any, **kwargs: Any) -> None:
-            nonlocal has_failed
-            if has_failed:
+            if watch not in watchers:
                 return
             try:
                 watch(*args, **kwargs)
             except Exception as error:
-                has_failed = True
+                watchers.discard(watch)
                 report_finding(
                     "rule-failed",
                     "setup",

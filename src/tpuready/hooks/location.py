@@ -10,6 +10,7 @@ from typing import TypedDict
 
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_START = os.path.abspath(os.environ.get("PWD", os.sep))
 _PRINTED_FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
 
 _threads = threading.local()
@@ -32,6 +33,21 @@ def is_users_file(path: str) -> bool:
         or is_own_file(path)
         or "/site-packages/" in path
         or "/dist-packages/" in path
+        or path.startswith(_folders_of_packages())
+    )
+
+
+@cache
+def _folders_of_packages() -> tuple[str, ...]:
+    """Those on PYTHONPATH that `pip install --target` has filled, but not the project's own."""
+    folders = {os.path.abspath(it) for it in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
+    return tuple(
+        folder + os.sep
+        for folder in sorted(folders)
+        if os.access(folder, os.R_OK | os.X_OK)
+        and os.path.isdir(folder)
+        and os.path.commonpath([folder, _START]) != folder
+        and any(name.endswith(".dist-info") for name in os.listdir(folder))
     )
 
 

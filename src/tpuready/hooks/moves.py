@@ -18,7 +18,8 @@ class Move(NamedTuple):
     location: Location | None
     ties: list[list[str]]
     """The names of each parameter that had several."""
-    old_ids: set[int]
+    old: "weakref.WeakValueDictionary[int, Any]"
+    """The parameters from before, by id, for as long as something holds them."""
 
 
 def watch_moves(module: Any) -> None:
@@ -47,7 +48,8 @@ def _note_move(module: Any, before: list[tuple[str, Any]]) -> None:
     ties = [group for group in names.values() if len(group) > 1]
     moves = current_worker().moves
     moves[:] = [move for move in moves if move.module() is not None]
-    moves.append(Move(weakref.ref(module), users_line(sys._getframe()), ties, set(names)))
+    old = weakref.WeakValueDictionary({id(parameter): parameter for _, parameter in before})
+    moves.append(Move(weakref.ref(module), users_line(sys._getframe()), ties, old))
 
 
 def names_of(parameters: Iterable[Any]) -> list[str]:
@@ -64,7 +66,7 @@ def check_moves(parameters: list[Any], made_at: Location | None) -> None:
     for move in current_worker().moves:
         if (module := move.module()) is None:
             continue
-        if stale := on_host & move.old_ids:
+        if stale := on_host.intersection(move.old):
             report_finding(
                 "stale-optimizer",
                 "silent",
