@@ -47,6 +47,11 @@ class Activity:
     shapes_digest: int = 0
     """Equal for runs whose programs hold arrays of the same shapes."""
 
+    @property
+    def unjudged_kinds(self) -> list[str]:
+        """The kinds of finding whose hooks do not reach the script's framework."""
+        return ["recompile", "fallback", "silent"] if "torch_tpu" in self.frameworks else []
+
 
 @dataclass(frozen=True)
 class Report:
@@ -99,7 +104,7 @@ class Report:
             "time": self.time and asdict(self.time),
             "host_memory": self.host_memory and asdict(self.host_memory),
             "fit": self.fit and asdict(self.fit),
-            "not_judged": [] if self.hbm else ["hbm"],
+            "not_judged": ([] if self.hbm else ["hbm"]) + self.activity.unjudged_kinds,
             "rehearsal": {"runs": self.runs, "seconds": round(self.seconds, 2), **activity},
             "held_back": {
                 "guards": list(self.guards),

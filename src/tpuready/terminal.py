@@ -87,6 +87,8 @@ def _summary(report: Report) -> Iterator[tuple[str, str]]:
     yield "rehearsal", f"{report.seconds:.0f} s on a virtual TPU" + (f" ({ran})" if ran else "")
     if activity.made_up_reads:
         yield "numbers", "the losses and metrics above are made up"
+    if activity.unjudged_kinds:
+        yield "unjudged", "slow steps and silent errors, in this framework"
     estimates = (("HBM", report.hbm), ("time", report.time), ("host", report.host_memory))
     for label, estimate in estimates:
         for number, line in enumerate(estimate.lines() if estimate else ()):
