@@ -72,7 +72,8 @@ lint: install build/sanitized/build.ninja ## Check formatting, lint Python and c
 	$(BIN)/mypy
 
 tidy: build/sanitized/build.ninja ## Lint the C++
-	find core -name '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/sanitized
+	find build/sanitized/core -name 'unity_*.cxx' -not -path '*/nanobind*' | xargs ls -S | \
+	  xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/sanitized
 
 test-cpp: build/sanitized/build.ninja ## Run the C++ tests under ASan and UBSan
 	cmake --build build/sanitized --target core_tests

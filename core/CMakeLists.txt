@@ -46,19 +46,16 @@ set(known_errors_file ${PROJECT_SOURCE_DIR}/src/tpuready/data/errors.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${known_errors_file})
 file(READ ${known_errors_file} known_errors)
 file(CONFIGURE OUTPUT generated/errors.inc CONTENT [[R"json(@known_errors@)json"]] @ONLY)
-set_source_files_properties(rules/known_errors.cpp
-  PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 add_library(tpuready_rehearsal STATIC
-  rules/known_errors.cpp
-  rehearsal/growth.cpp rehearsal/habit_notes.cpp rehearsal/habits.cpp rehearsal/replicas.cpp
-  rules/decisions.cpp rules/leaks.cpp rules/precedence.cpp rules/recompiles.cpp rules/silent.cpp
-  rules/stalls.cpp rules/variation.cpp
-  rehearsal/ledger.cpp rehearsal/notes.cpp rehearsal/server.cpp rehearsal/session.cpp
+  rehearsal/growth.cpp rehearsal/habit_notes.cpp rehearsal/habits.cpp rehearsal/ledger.cpp
+  rehearsal/notes.cpp rehearsal/replicas.cpp rehearsal/server.cpp rehearsal/session.cpp
   rehearsal/topology.cpp rehearsal/trace.cpp rehearsal/uploads.cpp
-  rules/refusals.cpp rules/types.cpp
-  rules/coverage.cpp rules/crashes.cpp rules/deadlock.cpp rules/estimates_json.cpp
-  rules/hbm.cpp rules/remedies.cpp rules/rules.cpp rules/timing.cpp)
+  rules/coverage.cpp rules/crashes.cpp rules/deadlock.cpp rules/decisions.cpp
+  rules/estimates_json.cpp rules/hbm.cpp rules/known_errors.cpp rules/leaks.cpp
+  rules/precedence.cpp rules/recompiles.cpp rules/refusals.cpp rules/remedies.cpp rules/rules.cpp
+  rules/silent.cpp rules/stalls.cpp rules/timing.cpp rules/types.cpp rules/variation.cpp)
+target_include_directories(tpuready_rehearsal PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(tpuready_rehearsal PUBLIC tpuready_cost)
 
 add_library(tpuready_pjrt MODULE

@@ -100,7 +100,7 @@ void save(Event& event) {
   saver = std::min(saver, event.cores[0]);
 }
 
-const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
+const std::unordered_map<std::string, void (*)(Event&)> kHabitHandlers = {
     {"compile", compile}, {"heap", heap},   {"padding", padding}, {"read", read},
     {"save", save},       {"shard", shard}, {"update", update},   {"weights", weights},
 };
@@ -109,7 +109,7 @@ const std::unordered_map<std::string, void (*)(Event&)> kHandlers = {
 
 void note_habit(Event& event) {
   const std::string name = event.json.at("event");
-  const auto handler = kHandlers.at(name);
+  const auto handler = kHabitHandlers.at(name);
   try {
     handler(event);
   } catch (const std::exception& error) {

@@ -11,7 +11,7 @@ using rehearsal::Habits;
 using rehearsal::Series;
 
 // A compile's seconds for each instruction, and at most. docs/slow.md gives the measurements.
-constexpr double kFastest = 0.003, kSlowest = 0.06, kMostIfFast = 30, kMostIfSlow = 600;
+constexpr double kQuickCompile = 0.003, kSlowCompile = 0.06, kMostIfQuick = 30, kMostIfSlow = 600;
 
 std::string name_duration(double seconds) {
   if (seconds >= 7200) return fmt::format("{:.0f} h", seconds / 3600);
@@ -21,8 +21,8 @@ std::string name_duration(double seconds) {
 
 std::string describe_cost(const Series& series, const Habits& habits) {
   const double size = series.instructions / series.compiles;
-  const double low = std::min(kFastest * size, kMostIfFast),
-               high = std::min(kSlowest * size, kMostIfSlow);
+  const double low = std::min(kQuickCompile * size, kMostIfQuick),
+               high = std::min(kSlowCompile * size, kMostIfSlow);
   const double share =
       std::min(1.0, 1.0 * series.compiles / std::max<std::int64_t>(habits.steps, 1));
   const double count = series.compiles + share * habits.skipped_batches;

@@ -22,7 +22,7 @@ std::string name_weights(const Optimizer& optimizer, const Dims& places) {
     if (names.size() == kMostNames || place >= std::ssize(optimizer.names)) break;
     if (!optimizer.names[place].empty()) names.push_back(optimizer.names[place]);
   }
-  const std::string count =
+  std::string count =
       fmt::format("{} of {} parameters", places.size(), optimizer.names.size());
   if (names.empty()) return count;
   return fmt::format("{} ({}{})", count, fmt::join(names, ", "),
