@@ -5,13 +5,15 @@ TORCH_TPU_PYTHON ?= 3.12
 
 BIN := .venv/bin
 UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
+# One more than there are cores, since many tests wait.
+PYTEST_IN_PARALLEL := $(BIN)/pytest -q --numprocesses $(shell expr $(JOBS) + 1) --dist worksteal
 CXX_FILES = $(shell find core -name '*.cpp' -o -name '*.h')
 
 export PYTHON
 export TPU_SKIP_MDS_QUERY := 1
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: help install demo test lint tidy test-cpp fuzz test-python test-torch-tpu bench accuracy docs format clean
+.PHONY: help install demo test lint tidy test-cpp fuzz test-python test-torch-tpu gallery bench accuracy docs format clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -86,7 +88,12 @@ fuzz: build/sanitized/build.ninja ## Fuzz the HLO parser and the cost model for 
 	  -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/ build/corpus
 
 test-python: install .venv-remote/ready build/libtpu/ready build/libtpu-torch-xla/ready build/torch-2.8/ready build/sanitized/build.ninja ## Run the Python tests
-	$(BIN)/pytest -q
+	$(PYTEST_IN_PARALLEL) -m 'not alone and not whole_gallery'
+	$(BIN)/pytest -q -m alone
+
+gallery: install ## Check the gallery with real arithmetic too, and one script 20 times over
+	$(PYTEST_IN_PARALLEL) tests/gallery/test_gallery.py
+	$(BIN)/pytest -q tests/gallery/test_repeatable.py
 
 # torch-tpu needs Python 3.12 and a torch that torch_xla cannot have.
 .venv-torch-tpu/ready: .venv/ready

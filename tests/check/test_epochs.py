@@ -5,6 +5,7 @@ def test_training_passes_keep_their_head_and_true_tail_and_others_stay_whole(pro
     result = project.check(
         on_every_core("""
         model, optimizer = model_and_optimizer()
+        torch.manual_seed(rank)
         loader = loader_of(samples(4 * 1001 + 3), num_workers=1, persistent_workers=True)
         for epoch in range(2):
             seen = []
@@ -90,6 +91,7 @@ def test_branches_that_wait_for_a_step_are_taken_and_schedules_advance(project):
     result = project.check(
         on_every_core("""
         model, optimizer = model_and_optimizer()
+        torch.manual_seed(rank)
         schedule = torch.optim.lr_scheduler.StepLR(optimizer, 100)
         every = {"save": 300}
         for step, (x, y) in enumerate(loader_of(samples(4000))):

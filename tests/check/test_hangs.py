@@ -79,10 +79,10 @@ def test_a_wait_on_the_host_is_only_suspected(project):
 
 def test_a_reduced_value_that_the_master_alone_reads(project):
     script = on_every_core("""
-        total = xm.all_reduce(xm.REDUCE_SUM, torch.ones(3, device=device))  # HERE
+        total = xm.all_reduce(xm.REDUCE_SUM, torch.ones(3, device=device))
         doubled = total * 2
         if rank == 0:
-            print(doubled.sum().item())
+            print(doubled.sum().item())  # HERE
         torch_xla.sync()
         """)
     finding = project.check(script, "--tpu", "v5e-4").only_finding("fails", "deadlock")

@@ -13,6 +13,8 @@ import pytest
 
 from check.harness import on_every_core
 
+pytestmark = pytest.mark.alone
+
 BUSY_RANKS = """
     import subprocess
     from multiprocessing import shared_memory

@@ -4,6 +4,7 @@ from check.harness import on_every_core
 
 _STEPS = """
 model, optimizer = model_and_optimizer()
+torch.manual_seed(rank)
 seen = ""
 for x, y in loader_of(samples(20)):
     loss = backward(model, x, y)

@@ -20,7 +20,7 @@ COLLECTIVES = """
     table = torch.arange(world) + 100 * torch.arange(world)[:, None]
     ring = [[of, (of + 1) % world] for of in range(world)]
     for result, expected in [
-        (xm.all_reduce(xm.REDUCE_MAX, own), table[-1]),
+        (xm.all_reduce(xm.REDUCE_MAX, own.int()), table[-1].int()),
         (xm.all_gather(own), table.flatten()),
         (xm.all_gather(own, pin_layout=False), table.flatten()),
         (xm.reduce_scatter(xm.REDUCE_SUM, own, 1.0, 0, world), table.sum(0)[rank : rank + 1]),
@@ -44,15 +44,16 @@ def test_collectives_are_exact_on_every_rank(project, target, cores, main):
     project.check(script, "--tpu", target).assert_ready(cores)
 
 
-def test_what_the_master_does_alone_raises_no_alarm(project):
+def test_what_the_master_does_alone_is_no_error(project):
     result = project.check(
         on_every_core("""
         model, optimizer = model_and_optimizer()
         xm.broadcast_master_param(model)
+        torch.manual_seed(rank)
         for x, y in loader_of(samples(12)):
             loss = backward(model, x, y)
             if rank == 0:
-                print("loss", loss.item())
+                print("loss", loss.item())  # HERE
             xm.optimizer_step(optimizer)
         if xm.is_master_ordinal():
             xm.save(model.state_dict(), "model.pt")
@@ -62,8 +63,9 @@ def test_what_the_master_does_alone_raises_no_alarm(project):
         assert all(weight.isfinite().all() for weight in torch.load("model.pt").values())
         """)
     )
-    result.assert_ready()
-    assert result.stdout.count("loss ") == 3
+    result.only_finding("ready", "host-read")
+    assert result.report["devices"]["used"] == 8
+    assert sum(line.startswith("loss ") for line in result.stdout.splitlines()) == 3
     assert [change["action"] for change in result.report["held_back"]["files"]] == ["created"]
     assert not (project.folder / "model.pt").exists()
     assert result.report["hbm"]["fit"] == "fits"

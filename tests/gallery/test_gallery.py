@@ -11,7 +11,8 @@ GALLERY = Path(__file__).parents[2] / "gallery"
 NAMES = sorted(path.name.removesuffix("_mended.py") for path in GALLERY.glob("*_mended.py"))
 MARK = re.compile(r"# (error|warning)\[([a-z0-9-]+)\]$")
 
-ARITHMETIC = [pytest.param([], id="computed"), pytest.param(["--placeholders"], id="placeholders")]
+COMPUTED = pytest.param([], id="computed", marks=pytest.mark.whole_gallery)
+PLACEHOLDERS = pytest.param(["--placeholders"], id="placeholders")
 
 
 def check(folder, name, flags):
@@ -20,7 +21,7 @@ def check(folder, name, flags):
     return project.run("--tpu", "v5e-4", "--libtpu", "never", *flags, f"{name}.py")
 
 
-@pytest.mark.parametrize("flags", ARITHMETIC)
+@pytest.mark.parametrize("flags", [COMPUTED, PLACEHOLDERS])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_broken_script_gets_its_finding(tmp_path, name, flags):
     lines = (GALLERY / f"{name}.py").read_text().splitlines()
@@ -33,7 +34,7 @@ def test_the_broken_script_gets_its_finding(tmp_path, name, flags):
     assert " ".join(twin.split()).removeprefix("Mended: ").removesuffix(".") in finding["fix"]
 
 
-@pytest.mark.parametrize("flags", ARITHMETIC)
+@pytest.mark.parametrize("flags", [COMPUTED, PLACEHOLDERS])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_twin_is_ready(tmp_path, name, flags):
     check(tmp_path, f"{name}_mended", flags).assert_ready(cores=4)
