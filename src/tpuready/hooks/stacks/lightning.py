@@ -13,6 +13,7 @@ from tpuready.hooks.epochs import trainers_loop
 from tpuready.hooks.fitting import Framework
 from tpuready.hooks.location import Location, is_users_file, run_on_behalf_of, users_line
 from tpuready.hooks.stacks.lightning_broadcast import broadcast_padded
+from tpuready.hooks.stacks.lightning_metrics import watch_logging
 from tpuready.hooks.wrapping import wrap
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def install() -> None:
     fabrics = "lightning.fabric", "lightning_fabric"
     for package in trainers:
         LIGHTNING.patch(f"{package}.loops", _patch_loops)
+        LIGHTNING.patch(f"{package}.core.module", watch_logging)
     for package in trainers + fabrics:
         LIGHTNING.patch(f"{package}.strategies.launchers.xla", _patch_launcher)
         LIGHTNING.patch(f"{package}.strategies.xla", functools.partial(_pad, "XLAStrategy"))
