@@ -1,4 +1,4 @@
-"""Mended: call torch_xla.sync() after each update."""
+"""Mended: call torch_xla.sync() after each step."""
 
 import torch
 import torch_xla

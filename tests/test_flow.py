@@ -75,14 +75,18 @@ def test_a_return_decides_about_the_rest_of_its_function():
         "score = torch.tensor(score); dist.all_reduce(score)",
         "score = accelerator.gather(torch.tensor(score)).mean()",
         "score = average(score)",
+        "score = helper(score)",
+        "np.save(path, score); score = np.mean(xm.all_gather(score))",
         "score = len(score)",
         "score = 0",
     ],
 )
 def test_a_value_that_is_no_longer_the_cores_own_is_dropped(between):
     source = """
+        import numpy as np
+        from utils import helper
         def average(value):
-            return something(value)
+            return xm.mesh_reduce("value", value, np.mean)
         score = tensor.item()  # READ
         {}
         xm.master_print(score)  # shown
@@ -98,6 +102,9 @@ def test_a_value_that_is_no_longer_the_cores_own_is_dropped(between):
     [
         ("if math.isnan(score): stop()", []),
         ("if not torch.isfinite(score): stop()", []),
+        ("stopper(score)\nif stopper.is_done: stop()", ["branch"]),
+        ("if stopper.step(score): stop()", ["branch"]),
+        ("def half(it): return it / 2\nif half(score) < 1: stop()", ["branch"]),
         ("print(score)", []),
         ('xm.master_print(f"core {rank}: {score}")', []),
         ("if xm.is_master_ordinal(): wandb.log({'score': score})", ["report"]),
@@ -109,6 +116,14 @@ def test_a_value_that_is_no_longer_the_cores_own_is_dropped(between):
 )
 def test_what_counts_as_a_use(statement, kinds):
     assert [kind for kind, *_ in uses(f"score = read()  # READ\n{statement}")] == kinds
+
+
+def test_a_read_inside_the_call_of_a_function_that_reduces_goes_nowhere():
+    assert not uses("""
+        def average(value):
+            return xm.mesh_reduce("value", value, mean)
+        xm.master_print(average(total.item()))  # READ
+        """)
 
 
 def test_a_file_that_is_no_python_has_no_uses():

@@ -35,12 +35,15 @@ void read(Event& event) {
   if (is_training && buffer.cut_at == core.barriers) reading.cuts.add(updates);
   for (const std::string op : event.json.at("fallbacks")) reading.fallbacks[op].add(habits.steps);
 
+  reading.repeats_collective |= !core.traced.empty();
+
+  // The last training loss, printed after validation, is no result of that.
+  if (buffer.computed_at <= core.launches_before_pass) return;
   if (core.validation_loop) {
     reading.validation_loop = core.validation_loop;
   } else if (core.open_pass && !is_training && updates > 0) {
     reading.validation_loop = core.open_pass->loop;
   }
-  reading.repeats_collective |= !core.traced.empty();
   reading.read_shard |= core.holds_shard_results;
 }
 
@@ -66,10 +69,10 @@ void update(Event& event) {
   }
   if (!event.trace.training_loader) event.trace.training_loader = json.at("loader");
   if (!json.contains("rates")) return;
-  event.trace.replicas.after_update(event.cores.at(0), json.at("ranks"), json.at("optimizer"),
-                                    json.at("update"),
-                                    {json["rates"], json.at("reduced"), json.at("exchanged"),
-                                     event.location(), json.at("schedule"), json.at("clipping")});
+  event.trace.replicas.after_update(
+      event.cores.at(0), json.at("ranks"), json.at("optimizer"), json.at("update"),
+      {json["rates"], json.at("reduced"), json.at("exchanged"), event.location(),
+       json.at("schedule"), json.at("clipping"), json.at("is_accumulated")});
 }
 
 void heap(Event& event) {
@@ -82,7 +85,9 @@ void shard(Event& event) {
   const std::int64_t shards = event.json.at("shards");
   Sharding& sharding = event.trace.samplers[event.json.at("made_at")];
   if (shards > sharding.shards) sharding = {shards, {}};
-  if (shards == sharding.shards) sharding.read.insert(event.json.at("rank").get<std::int64_t>());
+  if (shards == sharding.shards) sharding.ranks.insert(event.json.at("rank").get<std::int64_t>());
+  if (!event.json.at("is_read")) return;
+  sharding.is_read = true;
   event.on_each_core([](CoreTrace& core) { core.reads_shard = true; });
 }
 

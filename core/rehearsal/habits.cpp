@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kMostProgramsKept = 12;
 
 // How far a short epoch is drawn out: while it compiles, and while it heads for the end of HBM.
-constexpr std::int64_t kEnoughCompiles = 9, kMostUpdatesCompiling = 20, kMostUpdatesGrowing = 64;
+constexpr std::int64_t kEnoughCompiles = 12, kMostUpdatesCompiling = 24, kMostUpdatesGrowing = 64;
 
 std::map<Hash, cost::Holding> by_shape(const Stock& stock) {
   std::map<Hash, cost::Holding> holdings;
@@ -23,6 +23,7 @@ std::map<Hash, cost::Holding> by_shape(const Stock& stock) {
 
 bool Series::is_storm() const {
   if (compiles >= 16) return true;
+  if (compiles >= kEnoughCompiles) return 2 * compiles > launches;
   if (compiles >= 8) return compiles > 0.6 * launches;
   return compiles >= 5 && compiles + 1 >= launches;
 }
@@ -33,6 +34,16 @@ void Streak::add(std::int64_t moment) {
   most_in_a_row = std::max(most_in_a_row, in_a_row);
   last = moment;
   ++count;
+}
+
+void Hoard::sample(const ProgramCost& step, const Stock& stock, Bytes resident) {
+  const bool is_described = growth.worst().rate() > 0;
+  growth.sample(resident);
+  if (is_described || !growth.is_rising()) return;
+  // The first rise may be the optimizer's state.
+  (growth.current().rises.size() == 1 ? first : latest) = by_shape(stock);
+  // Only the first programs carry source lines.
+  if (program == nullptr || !step.estimate.program->module().frames.empty()) program = &step;
 }
 
 const Series& Habits::compile(const Location& location, const ProgramCost& program) {
@@ -57,15 +68,7 @@ void Habits::launch(const ProgramCost& program, const Stock& stock, Bytes reside
   most_instructions = std::max(most_instructions, estimate.traits.instructions);
   if (!estimate.traits.is_step()) return;
   ++steps;
-  if (estimate.trained == 0) return;
-  const bool is_described = hbm.worst().rate() > 0;
-  hbm.sample(resident);
-  if (is_described || !hbm.is_rising()) return;
-  // The first rise may be the optimizer's state.
-  (hbm.current().rises.size() == 1 ? hoard.first : hoard.latest) = by_shape(stock);
-  // Only the first programs carry source lines.
-  if (hoard.program == nullptr || !estimate.program->module().frames.empty())
-    hoard.program = &program;
+  (estimate.trained > 0 ? training : inference).sample(program, stock, resident);
 }
 
 void Habits::update(const Location& location, bool weights_are_pending) {
@@ -82,7 +85,7 @@ void Habits::update(const Location& location, bool weights_are_pending) {
 void Habits::skip(std::int64_t batches, std::int64_t updates) {
   skipped_batches += batches;
   if (unbarriered.updates > 0) unbarriered.skipped += updates;
-  hbm.skip(batches);
+  training.growth.skip(batches);
   host.skip(updates);
 }
 
@@ -91,6 +94,7 @@ bool Habits::needs_more_steps(std::int64_t updates_done, std::int64_t updates_le
   const auto is_unsettled = [](const Growth& growth) {
     return growth.is_rising() && growth.current().rate() == 0;
   };
+  const Growth& hbm = training.growth;
   // A store of bounded length would stop short of the limit.
   if (hbm.is_rising() && updates_done < kMostUpdatesGrowing) {
     const Growth::Stretch& stretch = hbm.current();
@@ -103,7 +107,7 @@ bool Habits::needs_more_steps(std::int64_t updates_done, std::int64_t updates_le
          std::any_of(series.begin(), series.end(), [&](const auto& entry) {
            const Series& own = entry.second;
            return own.compiles >= 2 && own.compiles < kEnoughCompiles &&
-                  steps - own.last_step <= (own.compiles > 2 ? 3 : 1);
+                  steps - own.last_step <= (own.compiles > 2 ? own.compiles : 1);
          });
 }
 

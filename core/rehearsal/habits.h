@@ -47,10 +47,14 @@ struct Unbarriered {
   Location location;
 };
 
-// What was on the core near the start of its first lasting rise, and at its end, by shape.
+// How a core's HBM fills from step to step.
 struct Hoard {
+  Growth growth;
   const ProgramCost* program = nullptr;
+  // What was there near the start of its first lasting rise, and at its end, by shape.
   std::map<Hash, cost::Holding> first, latest;
+
+  void sample(const ProgramCost& step, const Stock& stock, Bytes resident);
 };
 
 struct Habits {
@@ -65,8 +69,8 @@ struct Habits {
   Unbarriered unbarriered, most_unbarriered;
   std::int64_t most_instructions = 0;
 
-  Growth hbm, host;
-  Hoard hoard;
+  Hoard training, inference;
+  Growth host;
 
   const Series& compile(const Location& location, const ProgramCost& program);
   void launch(const ProgramCost& program, const Stock& stock, Bytes resident);

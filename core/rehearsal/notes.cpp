@@ -41,6 +41,7 @@ void pass_begin(Event& event) {
   event.on_each_core([&](CoreTrace& core) {
     core.passes[key].began_at = core.seconds;
     core.open_pass = key;
+    core.launches_before_pass = event.trace.launches;
     core.validation_loop = {};
     core.has_met = core.holds_shard_results = false;
   });

@@ -13,7 +13,8 @@ struct Buffer {
   Entry entry;
   // For a result of a small launch with a product in it: the barriers that its core had passed.
   std::optional<std::int64_t> cut_at = {};
-  Reading* reading = nullptr;  // The line that is about to read it.
+  std::int64_t computed_at = 0;  // The number of the last launch with a product that led to it.
+  Reading* reading = nullptr;    // The line that is about to read it.
 };
 
 struct Sender {

@@ -70,7 +70,7 @@ void Replicas::after_update(std::int64_t core, std::int64_t cores, std::int64_t 
   const auto clips = [](auto& entry) { return bool(entry.second.clipping); };
   if (!own.first_clipped && std::all_of(by_core.begin(), by_core.end(), clips)) {
     own.first_clipped = update;
-    own.clipped_at = lowest.clipping;
+    own.clipped = lowest;
   }
   const auto has_other_rates = [&](auto& entry) { return entry.second.rates != lowest.rates; };
   if (!own.first_other_rates && std::any_of(by_core.begin(), by_core.end(), has_other_rates)) {

@@ -20,7 +20,8 @@ struct Update {
   bool reduced = false;    // Its gradients were summed over all cores first.
   bool exchanged = false;  // Other arrays went between cores, as in a sharded model.
   Location location, schedule;
-  Location clipping;  // Of gradients that had been changed in place, and then summed.
+  Location clipping;  // Before the sum, or of accumulated gradients.
+  bool is_accumulated = false;
 };
 
 struct Difference {
@@ -42,7 +43,7 @@ struct Optimizer {
   std::optional<std::int64_t> first_unreduced;  // Updates count from 1.
   Location unreduced_at;
   std::optional<std::int64_t> first_clipped;  // On every core.
-  Location clipped_at;
+  Update clipped;
   std::optional<std::int64_t> first_other_rates;
   std::map<std::int64_t, Update> at_other_rates;  // By core.
 };

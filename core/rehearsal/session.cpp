@@ -231,16 +231,19 @@ void Session::handle(const PeerPtr& peer, const wire::Execute& request) {
   launch.assignment =
       std::make_shared<device::Assignment>(device::Assignment{request.partitions, request.cores});
   std::vector<Entry*> entries;
+  std::int64_t computed_at = 0;
   for (const wire::BufferId id : request.arguments) {
     Buffer& buffer = buffers.at(id);
     launch.arguments.push_back(buffer.slot);
     entries.push_back(&buffer.entry);
+    computed_at = std::max(computed_at, buffer.computed_at);
   }
   Bytes prefetched = 0;
   for (const auto& [loader, bytes] : core.prefetched) prefetched += bytes;
   trace_.habits.at(request.core)
       .launch(*loaded.cost, trace_.ledger.stock(request.core), trace_.ledger.in_use(request.core));
   trace_.replicas.launch(request.core, launch, *loaded.cost);
+  if (loaded.cost->estimate.traits.products > 0) computed_at = trace_.launches + 1;
   std::optional<std::int64_t> cut_at;
   if (loaded.cost->estimate.traits.products > 0 &&
       loaded.program->results().size() <= kMostResultsOfRead) {
@@ -249,7 +252,7 @@ void Session::handle(const PeerPtr& peer, const wire::Execute& request) {
   wire::BufferId id = request.first_result;
   for (Entry& entry : trace_.ledger.launch(request.core, *loaded.cost, entries, prefetched)) {
     launch.results.push_back(std::make_shared<device::Slot>());
-    buffers[id++] = {launch.results.back(), std::move(entry), cut_at};
+    buffers[id++] = {launch.results.back(), std::move(entry), cut_at, computed_at};
   }
   core.seconds += loaded.cost->estimate.duration.total();
   // torch_xla chains collectives, so a launch runs the first few of those traced in this step.

@@ -51,6 +51,7 @@ struct CoreTrace {
   std::map<std::int64_t, Bytes> prefetched;  // By loader: what it would have uploaded ahead.
 
   std::int64_t barriers = 0;
+  std::int64_t launches_before_pass = 0;  // Of all cores.
   std::optional<PassKey> open_pass;
   Location validation_loop;  // Of the pass that ended last, if that updated nothing.
   bool reads_shard = false;  // In the pass that is open, or about to be.
@@ -58,10 +59,11 @@ struct CoreTrace {
   bool holds_shard_results = false;
 };
 
-// The ranks that read from the DistributedSamplers of one line.
+// The DistributedSamplers of one line. That one rank alone peeks at its own is no fault.
 struct Sharding {
   std::int64_t shards = 0;
-  std::set<std::int64_t> read;
+  std::set<std::int64_t> ranks;
+  bool is_read = false;
 };
 
 struct Exception {

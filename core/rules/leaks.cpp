@@ -67,31 +67,42 @@ std::vector<Location> lines_that_make(const hlo::Shape& shape,
   return lines;
 }
 
+std::optional<Finding> judge_hoard(const rehearsal::Hoard& hoard, const Habits& habits,
+                                   const Evidence& evidence) {
+  const Growth::Stretch& stretch = hoard.growth.worst();
+  if (stretch.rate() == 0) return std::nullopt;
+  const cost::Estimate& estimate = hoard.program->estimate;
+  const Bytes room = evidence.trace.ledger.hardware().hbm - stretch.first_bytes -
+                     (estimate.temporaries.low + estimate.results - estimate.aliased);
+  const Outlook outlook = outlook_of(hoard.growth, stretch.rate(), room);
+  // Predictions are there to be collected.
+  const bool trains = &hoard == &habits.training;
+  if (!(trains ? outlook.is_worth_saying : outlook.is_reached)) return std::nullopt;
+
+  std::string message = fmt::format("every step leaves {} more in HBM", name_size(stretch.rate()));
+  std::vector<Location> sources;
+  if (const hlo::ShapePtr shape = hoarded_shape(hoard)) {
+    message += ", in arrays of " + to_string(*shape);
+    sources = lines_that_make(*shape, *hoard.program, evidence);
+  }
+  sources.push_back(trains && habits.last_update ? habits.last_update
+                                                 : hoard.program->first_caller);
+  return Finding{
+      "hbm-growth",
+      "hbm",
+      outlook.is_reached ? Weight::kError : Weight::kWarning,
+      message + "\n" + outlook.text,
+      "keep a running sum, and not each step's arrays; or move what you need of them to the host",
+      keeping_line(sources, evidence)};
+}
+
 }  // namespace
 
 Findings find_hbm_growth(const Evidence& evidence) {
   for (const Habits& habits : evidence.trace.habits) {
-    const Growth::Stretch& stretch = habits.hbm.worst();
-    if (stretch.rate() == 0) continue;
-    const rehearsal::ProgramCost& program = *habits.hoard.program;
-    const cost::Estimate& estimate = program.estimate;
-    const Bytes room = evidence.trace.ledger.hardware().hbm - stretch.first_bytes -
-                       (estimate.temporaries.low + estimate.results - estimate.aliased);
-    const Outlook outlook = outlook_of(habits.hbm, stretch.rate(), room);
-    if (!outlook.is_worth_saying) continue;
-
-    std::string message =
-        fmt::format("every step leaves {} more in HBM", name_size(stretch.rate()));
-    std::vector<Location> sources;
-    if (const hlo::ShapePtr shape = hoarded_shape(habits.hoard)) {
-      message += ", in arrays of " + to_string(*shape);
-      sources = lines_that_make(*shape, program, evidence);
+    for (const rehearsal::Hoard* hoard : {&habits.training, &habits.inference}) {
+      if (const auto finding = judge_hoard(*hoard, habits, evidence)) return {*finding};
     }
-    sources.push_back(evidence.trace.frameworks.contains("torch_xla") ? habits.last_update
-                                                                      : program.first_caller);
-    return {{"hbm-growth", "hbm", outlook.is_reached ? Weight::kError : Weight::kWarning,
-             message + "\n" + outlook.text, "keep a running sum, and not each step's arrays",
-             keeping_line(sources, evidence)}};
   }
   return {};
 }

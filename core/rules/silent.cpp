@@ -11,7 +11,7 @@ using rehearsal::Step;
 
 constexpr std::size_t kMostNames = 3;
 
-Finding silent(const char* code, const std::string& message, const char* fix,
+Finding silent(const char* code, const std::string& message, const std::string& fix,
                const Location& location) {
   return {code, "silent", Weight::kError, message, fix, location};
 }
@@ -22,8 +22,7 @@ std::string name_weights(const Optimizer& optimizer, const Dims& places) {
     if (names.size() == kMostNames || place >= std::ssize(optimizer.names)) break;
     if (!optimizer.names[place].empty()) names.push_back(optimizer.names[place]);
   }
-  std::string count =
-      fmt::format("{} of {} parameters", places.size(), optimizer.names.size());
+  std::string count = fmt::format("{} of {} parameters", places.size(), optimizer.names.size());
   if (names.empty()) return count;
   return fmt::format("{} ({}{})", count, fmt::join(names, ", "),
                      places.size() > names.size() ? ", ..." : "");
@@ -55,6 +54,21 @@ Finding other_rates(const Optimizer& optimizer, std::int64_t update) {
                 "step the scheduler on every core, with the same value: reduce a metric with "
                 "xm.mesh_reduce first",
                 location ? location : optimizer.made_at);
+}
+
+Finding lost_reduction(const rehearsal::Update& update, const std::string& weights) {
+  const std::string remedy =
+      update.is_accumulated
+          ? "sum each gradient with p.grad = xm.all_reduce(xm.REDUCE_SUM, p.grad, scale), and clip "
+            "after that"
+          : "call xm.reduce_gradients(optimizer), then clip, then optimizer.step()";
+  return silent(
+      "reduction-lost",
+      fmt::format("clipping undoes the sum over the cores, so each trains a model of its own\n"
+                  "torch_xla forgets an in-place all-reduce of gradients that {}; {} then differ",
+                  update.is_accumulated ? "are accumulated and clipped" : "have been clipped",
+                  weights),
+      remedy + "; or set XLA_DISABLE_FUNCTIONALIZATION=1", update.clipping);
 }
 
 std::optional<Finding> judge_optimizer(const Optimizer& optimizer, const Trace& trace) {
@@ -94,18 +108,7 @@ std::optional<Finding> judge_optimizer(const Optimizer& optimizer, const Trace& 
   }
   if (other_rates_at <= update) return other_rates(optimizer, other_rates_at);
   if (!started_alike) return std::nullopt;
-  if (optimizer.first_clipped == update) {
-    return silent(
-        "reduction-lost",
-        fmt::format("clipping undoes the sum over the cores, so each trains a model of its own\n"
-                    "torch_xla forgets an in-place all-reduce of accumulated gradients "
-                    "when they are clipped; {} then differ",
-                    weights),
-        "sum each gradient with p.grad = xm.all_reduce(xm.REDUCE_SUM, p.grad, scale); where a "
-        "library "
-        "sums them, set XLA_DISABLE_FUNCTIONALIZATION=1",
-        optimizer.clipped_at);
-  }
+  if (optimizer.first_clipped == update) return lost_reduction(optimizer.clipped, weights);
   return silent("weights-drift",
                 fmt::format("the cores' weights drift apart, although their gradients are summed\n"
                             "{} differ after update {} of those rehearsed",
@@ -159,12 +162,17 @@ std::optional<Finding> judge_steps(const std::vector<Step>& steps) {
     const bool were_equal =
         before != nullptr &&
         std::none_of(weights.begin(), weights.end(), [&](auto i) { return before->differs[i]; });
-    if (were_equal && !estimate.traits.reduces_arrays && estimate.trained > 0) {
-      return silent("gradients-not-reduced",
-                    "every core would train a model of its own\nthe weights are equal before this "
-                    "step and differ after it, and it sums no gradients over the cores",
-                    "average the gradients with jax.lax.pmean before the update",
-                    step.program->first_caller);
+    if (were_equal && estimate.trained > 0 && !averages_gradients_of(step, weights)) {
+      Finding finding = silent(
+          "gradients-not-reduced",
+          "every core would train a model of its own\nthe weights are equal before this "
+          "step and differ after it, and it sums no gradients over the cores",
+          "average the gradients with jax.lax.pmean before the update", step.program->first_caller);
+      if (std::count(step.is_varied_batch.begin(), step.is_varied_batch.end(), true) > 0) {
+        finding.weight = Weight::kWarning;
+        finding.message += "\nthat may be meant, as in a sweep, since the cores share an input";
+      }
+      return finding;
     }
   }
   return std::nullopt;
@@ -224,13 +232,13 @@ Findings find_same_batches(const Evidence& evidence) {
 Findings find_unread_shards(const Evidence& evidence) {
   Findings findings;
   for (const auto& [location, sharding] : evidence.trace.samplers) {
-    if (std::ssize(sharding.read) >= sharding.shards) continue;
+    if (!sharding.is_read || std::ssize(sharding.ranks) >= sharding.shards) continue;
     findings.push_back(silent(
         "unread-shards",
         fmt::format("{:.0f}% of the data is never read\nthis sampler cuts it into {} shards, and "
                     "only {} of them {} read",
-                    100 - 100.0 * sharding.read.size() / sharding.shards, sharding.shards,
-                    sharding.read.size(), sharding.read.size() == 1 ? "is" : "are"),
+                    100 - 100.0 * sharding.ranks.size() / sharding.shards, sharding.shards,
+                    sharding.ranks.size(), sharding.ranks.size() == 1 ? "is" : "are"),
         "give each process its own rank, and xr.world_size() as num_replicas; under SPMD one "
         "process feeds every core, so drop the DistributedSampler",
         location));

@@ -33,6 +33,29 @@ std::map<std::string, std::pair<Location, std::int64_t>> lines_of_fallbacks(cons
   return lines;
 }
 
+Finding piled_up(const std::string& what, double ops, const Location& location) {
+  std::string message = what + " in a row have no step barrier, and pile up in one graph";
+  if (ops > 0) message += fmt::format("\nit would have about {:.0f} ops", ops);
+  message += "\nits compile time and its memory grow with every step";
+  return {"no-step-barrier",
+          "recompile",
+          ops > kLongestGraph ? Weight::kError : Weight::kWarning,
+          message,
+          "call torch_xla.sync() after each step, or read the batches through MpDeviceLoader",
+          location};
+}
+
+// The loop with the most batches of those in which nothing was launched.
+Location longest_pass(const Trace& trace) {
+  std::pair<std::int64_t, Location> longest;
+  for (const rehearsal::CoreTrace& core : trace.cores) {
+    for (const auto& [key, pass] : core.passes) {
+      if (pass.seconds == 0) longest = std::max(longest, {pass.batches, key.loop});
+    }
+  }
+  return longest.second;
+}
+
 }  // namespace
 
 Findings find_fallbacks(const Evidence& evidence) {
@@ -78,14 +101,7 @@ Findings find_missing_barrier(const Evidence& evidence) {
     const auto& [run, skipped, location] = habits.most_unbarriered;
     if (run < kFewestUnbarriered || run + skipped < kFewestUnbarrieredInAll) continue;
     const double ops = 1.0 * habits.most_instructions / run * (run + skipped);
-    std::string message = fmt::format(
-        "{} updates in a row have no step barrier, and pile up in one graph", run + skipped);
-    if (ops > 0) message += fmt::format("\nit would have about {:.0f} ops", ops);
-    message += "\nits compile time and its memory grow with every step";
-    return {{"no-step-barrier", "recompile",
-             ops > kLongestGraph ? Weight::kError : Weight::kWarning, message,
-             "call torch_xla.sync() after each update, or read the batches through MpDeviceLoader",
-             location}};
+    return {piled_up(fmt::format("{} updates", run + skipped), ops, location)};
   }
   return {};
 }
@@ -102,6 +118,12 @@ Findings find_unrolled_loops(const Evidence& evidence) {
   }
   if (longest == nullptr) return {};
   const cost::Traits& traits = longest->estimate.traits;
+  // A recurrence cuts one input into rounds; a loop over batches uploads one for each.
+  if (evidence.trace.frameworks.contains("torch_xla") && evidence.trace.newest_pass &&
+      std::ssize(longest->estimate.program->arguments()) >= traits.most_reuse) {
+    return {piled_up(fmt::format("about {} batches", traits.most_reuse), traits.instructions,
+                     longest_pass(evidence.trace))};
+  }
   const Location location =
       users_line(longest->estimate.program->module(), traits.reuse_frame, evidence);
   return {{"unrolled-loop", "recompile", Weight::kWarning,

@@ -82,7 +82,7 @@ TEST_F(FourCores, AnObstacleIsNeverReady) {
 }
 
 TEST_F(FourCores, ARuleThatFailsLeavesADoubtAndTheOtherFindings) {
-  trace.samplers[{"train.py", 3}] = {4, {0}};
+  trace.samplers[{"train.py", 3}] = {4, {0}, true};
   trace.used_cores = {0, 1, 2, 3};
   trace.habits.resize(2);
   trace.habits[0].reads[{"train.py", 9}].fingerprints = {1};

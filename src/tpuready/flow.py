@@ -1,8 +1,8 @@
 """Follows the value of one line through its file, by names, to what the script does with it.
 
 It only ever narrows down what a rehearsal has seen: that the cores read different values at a line,
-or that a line's arrays pile up. A value that goes into a reduction, or into one of the script's own
-functions, is followed no further.
+or that a line's arrays pile up. A value that goes into a reduction, or into a function that may
+hold one, is followed no further.
 """
 
 import ast
@@ -16,6 +16,8 @@ _REDUCES = re.compile(r"reduce|gather|broadcast|sync|rendezvous|^(len|size|numel
 _REPORTS = re.compile(r"print|^(log|info|add_scalars?|log_metrics?|write)$")
 _ON_ONE_CORE = re.compile(r"master|main_process|global_zero|rank|ordinal|index")
 _NAMES_ITS_CORE = re.compile(r"\b(rank|core|ordinal|shard|device|process|fold)|xla:", re.IGNORECASE)
+_SCHEDULES = re.compile(r"sched|plateau|lr", re.IGNORECASE)
+_NEVER_REDUCE = ("math", "numpy", "pandas", "scipy", "sklearn", "statistics", "torch", "jax")
 _KEEPS = ("append", "appendleft", "extend", "insert", "add", "put")
 _MAGNITUDE = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -75,10 +77,24 @@ def _statements(block: Sequence[ast.AST], not_inside: tuple[type, ...]) -> Itera
             yield from _statements(list(ast.iter_child_nodes(node)), not_inside)
 
 
+def _imports(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """Each imported name, with its package."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                source = getattr(node, "module", None) or alias.name
+                yield alias.asname or alias.name.partition(".")[0], source.partition(".")[0]
+
+
+def _root(call: ast.Call) -> str:
+    return (_name(call.func) or "").partition(".")[0]
+
+
 class _Flow:
     def __init__(self, tree: ast.Module, line: int) -> None:
         self._tree, self._line = tree, line
         self._functions = {n.name: n for n in ast.walk(tree) if isinstance(n, _Function)}
+        self._imports = dict(_imports(tree))
         self._returns: dict[str, Taint] = {}
         self._uses: dict[tuple[int, str], Use] = {}
         self._scope: ast.Module | _Function = tree
@@ -98,6 +114,16 @@ class _Flow:
         first, last = _span(node)
         return first <= self._line <= last
 
+    def _may_reduce(self, call: ast.Call) -> bool:
+        callee, package = _callee(call), self._imports.get(_root(call))
+        if _REDUCES.search(callee):
+            return True
+        if package is not None:
+            return package not in _NEVER_REDUCE
+        if callee not in self._functions:
+            return False
+        return any(map(self._reduces, self._callees([self._functions[callee]])))
+
     def _taint(self, node: ast.AST | None, names: set[str]) -> Taint:
         if node is None or isinstance(node, ast.Constant | ast.Lambda):
             return False
@@ -106,11 +132,10 @@ class _Flow:
         if isinstance(node, ast.Attribute) and node.attr == "shape":
             return False
         if isinstance(node, ast.Call):
-            callee = _callee(node)
-            if _REDUCES.search(callee):
+            if _any(returned := self._returns.get(_callee(node), False)):
+                return returned
+            if self._may_reduce(node):
                 return False
-            if callee in self._functions and not self._is_source(node):
-                return self._returns.get(callee, False)
             if self._is_source(node):
                 return True
         if isinstance(node, ast.Name | ast.Attribute) and _name(node) in names:
@@ -185,10 +210,15 @@ class _Flow:
             )
             if is_alone and not _NAMES_ITS_CORE.search(ast.unparse(call)):
                 self._use("report", node)
-        elif callee == "step" and receiver is not None and callee not in self._functions:
+        elif callee == "step" and _SCHEDULES.search(receiver or ""):
             self._use("schedule", node)
-        elif receiver is not None:
-            names.add(receiver)
+        elif (
+            _root(call) not in self._imports
+            and not self._may_reduce(call)
+            and (receiver is not None or callee not in self._functions)
+        ):
+            # A meter, a list, or an object that is called to decide about stopping.
+            names.add(receiver or callee)
             if callee in _KEEPS and ".item()" not in ast.unparse(call):
                 self._use("keep", node)
 
@@ -250,8 +280,12 @@ class _Flow:
         return self._with_callees(decided)
 
     def _with_callees(self, nodes: list[ast.stmt]) -> list[tuple[int, int]]:
+        return [_span(node) for node in self._callees(nodes)]
+
+    def _callees(self, nodes: list[ast.stmt]) -> list[ast.stmt]:
+        """These, and the functions of the file that they come to call."""
         unseen = dict(self._functions)
         for node in nodes:
             called = {_callee(call) for call in ast.walk(node) if isinstance(call, ast.Call)}
             nodes += [unseen.pop(name) for name in sorted(called & unseen.keys())]
-        return [_span(node) for node in nodes]
+        return nodes

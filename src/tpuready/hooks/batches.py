@@ -28,18 +28,19 @@ def _watch_samplers(module: Any) -> None:
     def _(construct: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
         self._tpuready_line = users_line(sys._getframe())
+        _tell_shard(self, is_read=False)
 
     @wrap(module.DistributedSampler, "__iter__")
     def _(iterate: Callable[[Any], Any], self: Any) -> Any:
-        _tell_shard(self)
+        _tell_shard(self, is_read=True)
         return iterate(self)
 
 
 @watching("shards that nobody reads")
-def _tell_shard(sampler: Any) -> None:
+def _tell_shard(sampler: Any, is_read: bool) -> None:
     if hasattr(sampler, "_tpuready_line") and sampler.num_replicas > 1:
         shards, rank = int(sampler.num_replicas), int(sampler.rank)
-        tell("shard", shards=shards, rank=rank, made_at=sampler._tpuready_line)
+        tell("shard", shards=shards, rank=rank, is_read=is_read, made_at=sampler._tpuready_line)
 
 
 def _watch_batches(dataloader: Any) -> None:

@@ -20,6 +20,7 @@ class Move(NamedTuple):
     """The names of each parameter that had several."""
     old: "weakref.WeakValueDictionary[int, Any]"
     """The parameters from before, by id, for as long as something holds them."""
+    new: "weakref.WeakValueDictionary[int, Any]"
 
 
 def watch_moves(module: Any) -> None:
@@ -49,7 +50,8 @@ def _note_move(module: Any, before: list[tuple[str, Any]]) -> None:
     moves = current_worker().moves
     moves[:] = [move for move in moves if move.module() is not None]
     old = weakref.WeakValueDictionary({id(parameter): parameter for _, parameter in before})
-    moves.append(Move(weakref.ref(module), users_line(sys._getframe()), ties, old))
+    new = weakref.WeakValueDictionary({id(it): it for it in module.parameters()})
+    moves.append(Move(weakref.ref(module), users_line(sys._getframe()), ties, old, new))
 
 
 def names_of(parameters: Iterable[Any]) -> list[str]:
@@ -91,3 +93,20 @@ def check_moves(parameters: list[Any], made_at: Location | None) -> None:
                     move.location,
                 )
                 break
+
+
+def check_round_trip(parameters: list[Any]) -> None:
+    """For a later update: the last move may have been of a model that was on the device before."""
+    *earlier, last = current_worker().moves
+    module = last.module()
+    held = set(map(id, parameters)) - set(last.new)
+    if module is not None and any(it.module() is module and held & set(it.new) for it in earlier):
+        report_finding(
+            "stale-optimizer",
+            "silent",
+            "error",
+            "from here on, the optimizer would not change the model\nthe move to the host and "
+            "back makes new parameters, and the optimizer keeps the old ones",
+            "leave the model on the device, and save it with xm.save(model.state_dict(), path)",
+            last.location,
+        )

@@ -1,6 +1,5 @@
 """Tells tpuready what each update of a torch optimizer starts from, and what went into it."""
 
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -10,9 +9,10 @@ from tpuready.hooks.channel import tell
 from tpuready.hooks.findings import watching
 from tpuready.hooks.importing import when_imported
 from tpuready.hooks.location import Location, is_own_file, users_line
-from tpuready.hooks.moves import check_moves, names_of, watch_moves
-from tpuready.hooks.worker import current_worker
+from tpuready.hooks.moves import check_moves, check_round_trip, names_of, watch_moves
+from tpuready.hooks.worker import Worker, current_worker
 from tpuready.hooks.wrapping import wrap
+from tpuready.hooks.written import watch_written_files
 
 # The cores are compared at each of the first updates, and then now and again.
 _FIRST_UPDATES, _LATER_PERIOD = 32, 32
@@ -27,6 +27,7 @@ class History:
         self.number = number
         self.updates = 0
         self.was_pending = False
+        self.last_move: object = None
         self.summed: Counter[tuple[int, ...]] = Counter()
         self.exchanges = 0
         """The rank's totals, as of the last update."""
@@ -40,7 +41,6 @@ def install() -> None:
     when_imported("torch.nn.modules.module", watch_moves)
     when_imported("torch.optim.optimizer", _watch_optimizers)
     when_imported("torch.optim.lr_scheduler", _watch_schedules)
-    when_imported("torch.serialization", _watch_saves)
     when_imported("torch_xla", _watch_clipping)  # It puts in a clipping function of its own.
 
 
@@ -92,16 +92,16 @@ def _watch_clipping(_torch_xla: Any) -> None:
 
 @watching(_SUBJECT)
 def _note_clipping(parameters: list[Any]) -> None:
-    if any(it.grad is not None and it.grad._version > 0 for it in parameters):
-        current_worker().clipping_line = users_line(sys._getframe())
+    worker = current_worker()
+    is_accumulated = any(it.grad is not None and it.grad._version > 0 for it in parameters)
+    worker.clipping = users_line(sys._getframe()), is_accumulated, worker.exchanges
 
 
-def _watch_saves(serialization: Any) -> None:
-    @wrap(serialization, "save")
-    def _(save: Callable[..., None], obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
-        save(obj, f, *args, **kwargs)
-        if "_XLAC" in sys.modules and isinstance(f, str | os.PathLike):
-            tell("save", file=str(f))
+def _risky_clipping(worker: Worker) -> dict[str, Any]:
+    """Clipping that comes before the sum over the cores, or after accumulation."""
+    line, is_accumulated, exchanges = worker.clipping or (None, False, 0)
+    is_risky = is_accumulated or exchanges < worker.exchanges
+    return {"clipping": line if is_risky else None, "is_accumulated": is_accumulated}
 
 
 def _parameters(optimizer: Any) -> list[Any]:
@@ -130,6 +130,9 @@ def _before_update(optimizer: Any) -> None:
         worker.optimizers += 1
         check_moves(parameters, made_at)
     history: History = optimizer._tpuready_history
+    if worker.moves and history.last_move is not worker.moves[-1]:
+        history.last_move = worker.moves[-1]
+        check_round_trip(parameters)
     if not (parameters := [it for it in parameters if it.is_xla]):
         return
     if sys.modules["torch_xla.runtime"].is_spmd():
@@ -160,9 +163,11 @@ def _after_update(optimizer: Any) -> None:
             "reduced": _covers(worker.summed - history.summed, parameters),
             "exchanged": worker.exchanges > history.exchanges,
             "schedule": worker.schedule_line,
-            "clipping": worker.clipping_line,
+            **_risky_clipping(worker),
         }
-    worker.clipping_line = None
+        if not fields["reduced"]:
+            watch_written_files()
+    worker.clipping = None
     history.summed, history.exchanges = worker.summed.copy(), worker.exchanges
     location = users_line(sys._getframe())
     tell(

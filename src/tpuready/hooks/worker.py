@@ -31,7 +31,8 @@ class Worker:
         self.open_pass: dict[str, Any] | None = None
         self.loader_line: Location | None = None
         self.schedule_line: Location | None = None
-        self.clipping_line: Location | None = None
+        self.clipping: tuple[Location | None, bool, int] | None = None
+        """Its line, whether the gradients were accumulated, and `exchanges` at the time."""
         self.moves: list[Any] = []
         self.optimizers = 0
         self.updates_at_barrier = 0
