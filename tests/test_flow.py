@@ -76,6 +76,7 @@ def test_a_return_decides_about_the_rest_of_its_function():
         "score = accelerator.gather(torch.tensor(score)).mean()",
         "score = average(score)",
         "score = helper(score)",
+        "score = from_star_import(score)",
         "np.save(path, score); score = np.mean(xm.all_gather(score))",
         "score = len(score)",
         "score = 0",
@@ -115,7 +116,10 @@ def test_a_value_that_is_no_longer_the_cores_own_is_dropped(between):
     ],
 )
 def test_what_counts_as_a_use(statement, kinds):
-    assert [kind for kind, *_ in uses(f"score = read()  # READ\n{statement}")] == kinds
+    assert [
+        kind
+        for kind, *_ in uses(f"score = it.item()  # READ\nscores = stopper = None\n{statement}")
+    ] == kinds
 
 
 def test_a_read_inside_the_call_of_a_function_that_reduces_goes_nowhere():

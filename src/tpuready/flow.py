@@ -6,6 +6,7 @@ hold one, is followed no further.
 """
 
 import ast
+import builtins
 import json
 import linecache
 import re
@@ -86,6 +87,14 @@ def _imports(tree: ast.Module) -> Iterator[tuple[str, str]]:
                 yield alias.asname or alias.name.partition(".")[0], source.partition(".")[0]
 
 
+def _variables(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+
+
 def _root(call: ast.Call) -> str:
     return (_name(call.func) or "").partition(".")[0]
 
@@ -95,6 +104,7 @@ class _Flow:
         self._tree, self._line = tree, line
         self._functions = {n.name: n for n in ast.walk(tree) if isinstance(n, _Function)}
         self._imports = dict(_imports(tree))
+        self._variables = set(_variables(tree))
         self._returns: dict[str, Taint] = {}
         self._uses: dict[tuple[int, str], Use] = {}
         self._scope: ast.Module | _Function = tree
@@ -121,7 +131,9 @@ class _Flow:
         if package is not None:
             return package not in _NEVER_REDUCE
         if callee not in self._functions:
-            return False
+            # A function that came with `import *`.
+            is_known = callee in self._variables or hasattr(builtins, callee)
+            return isinstance(call.func, ast.Name) and not is_known
         return any(map(self._reduces, self._callees([self._functions[callee]])))
 
     def _taint(self, node: ast.AST | None, names: set[str]) -> Taint:
@@ -213,7 +225,7 @@ class _Flow:
         elif callee == "step" and _SCHEDULES.search(receiver or ""):
             self._use("schedule", node)
         elif (
-            _root(call) not in self._imports
+            _root(call) in self._variables
             and not self._may_reduce(call)
             and (receiver is not None or callee not in self._functions)
         ):

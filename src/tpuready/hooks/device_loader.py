@@ -16,6 +16,8 @@ from tpuready.hooks.failures import report_exception
 from tpuready.hooks.worker import current_worker, work_as
 from tpuready.hooks.wrapping import wrap
 
+_JOIN_SECONDS = 5
+
 
 class _OnDemand:
     def __init__(self, loader: Any, batches_ahead: float) -> None:
@@ -92,7 +94,12 @@ def patch_parallel_loader(module: Any) -> None:
     def _(next_item: Callable[..., Any], self: Any, device: Any) -> Any:
         if isinstance(self._cpu_loader, _OnDemand):
             self._cpu_loader.demand(Consumer.on_stack(sys._getframe()))
-        return next_item(self, device)
+        item = next_item(self, device)
+        if item is None and isinstance(self._cpu_loader, _OnDemand):
+            # Held in step, they end last, and one that frees a tensor as Python exits aborts it.
+            for thread in getattr(self, "_threads", ()):
+                thread.join(_JOIN_SECONDS)
+        return item
 
     @wrap(module.ParallelLoader, "close")
     def _(close: Callable[..., None], self: Any) -> None:
