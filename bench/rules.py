@@ -1,24 +1,33 @@
 """Measures what the rules add to a rehearsal, in time and in memory."""
 
+import re
+
 from measure import measure, own_share
 from scoring import CHECK
 from tables import print_head, print_row
 
-ROUNDS = 3
-
-# What the core does for the rules, whether or not a hook is watching.
-CORES_PART = r"Habits::|Replicas::|traits_of|tpuready::rules::"
+# All notes count, although some are not for the rules.
+CORES_PART = r"take_note|Habits::|Replicas::|traits_of|tpuready::rules::"
 
 
 def compare_time() -> None:
-    print_head("4 ranks", "unwatched", "watched", "hooks add", "the core's part")
+    print_head(
+        "a torch transformer on 4 ranks",
+        "without the rules",
+        "their hooks",
+        "their part of the core",
+        "they add",
+    )
     for name, layers, epochs in (("6 layers, 3 epochs", 6, 3), ("no layers, 50 epochs", 0, 50)):
         options = ["--layers", str(layers), "--epochs", str(epochs), "--batches", "100"]
         command = [*CHECK, "--tpu", "v5e-4", "bench/watched.py", *options]
-        pairs = [(measure([*command, "--unwatched"]), measure(command)) for _ in range(ROUNDS)]
-        bare, watched = (min(run.cpu_seconds for run in runs) for runs in zip(*pairs, strict=True))
-        shares = f"{watched / bare - 1:+.1%}", f"{own_share(command, CORES_PART):.1%}"
-        print_row(name, f"{bare:.1f} s", f"{watched:.1f} s", *shares)
+        run = measure(command)
+        hooks = sum(map(float, re.findall(r"^watching (.+)", run.output, re.MULTILINE)))
+        core = own_share(command, CORES_PART) * run.cpu_seconds
+        rest = run.cpu_seconds - hooks - core
+        print_row(
+            name, *(f"{it:.2f} s" for it in (rest, hooks, core)), f"{(hooks + core) / rest:.1%}"
+        )
 
 
 def compare_memory() -> None:

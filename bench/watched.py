@@ -1,6 +1,10 @@
-"""Trains a transformer on every core, with or without the hooks that watch it for the rules."""
+"""Trains a transformer on every core, and prints what the hooks that watch it have taken."""
 
 import argparse
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch_xla
@@ -14,9 +18,15 @@ from tpuready.hooks.findings import watchers
 BATCH = 8
 
 
+def timed(spent: list[float], watch: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    started = time.thread_time()
+    watch(*args, **kwargs)
+    spent.append(time.thread_time() - started)
+
+
 def train(rank: int, args: argparse.Namespace) -> None:
-    if args.unwatched:
-        watchers.clear()
+    spent: list[float] = []
+    watchers.update({name: functools.partial(timed, spent, it) for name, it in watchers.items()})
     torch.manual_seed(0)
     layers = [
         torch.nn.TransformerEncoderLayer(256, 4, 512, batch_first=True) for _ in range(args.layers)
@@ -34,11 +44,11 @@ def train(rank: int, args: argparse.Namespace) -> None:
             loss.backward()
             xm.optimizer_step(optimizer)
         xm.master_print(loss.item())
+    print("watching", sum(spent))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     for name in ("--layers", "--epochs", "--batches"):
         parser.add_argument(name, type=int, required=True)
-    parser.add_argument("--unwatched", action="store_true")
     torch_xla.launch(train, args=(parser.parse_args(),), start_method="fork")

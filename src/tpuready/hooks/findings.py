@@ -10,8 +10,8 @@ from tpuready.hooks.location import Location
 Weight = Literal["error", "doubt", "warning"]
 """A doubt is a warning that makes the verdict inconclusive."""
 
-watchers: set[Callable[..., None]] = set()
-"""Those that have not failed."""
+watchers: dict[str, Callable[..., None]] = {}
+"""Those that have not failed, by name."""
 
 
 def report_finding(
@@ -28,16 +28,17 @@ def watching(subject: str) -> Callable[[Callable[..., None]], Callable[..., None
     not called again, and the verdict is not `ready`."""
 
     def guard(watch: Callable[..., None]) -> Callable[..., None]:
-        watchers.add(watch)
+        name = f"{watch.__module__}.{watch.__qualname__}"
+        watchers[name] = watch
 
         @functools.wraps(watch)
         def guarded(*args: Any, **kwargs: Any) -> None:
-            if watch not in watchers:
+            if (current := watchers.get(name)) is None:
                 return
             try:
-                watch(*args, **kwargs)
+                current(*args, **kwargs)
             except Exception as error:
-                watchers.discard(watch)
+                watchers.pop(name, None)
                 report_finding(
                     "rule-failed",
                     "setup",
