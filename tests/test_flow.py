@@ -130,5 +130,10 @@ def test_a_read_inside_the_call_of_a_function_that_reduces_goes_nowhere():
         """)
 
 
+def test_a_read_of_what_an_imported_function_returns_is_followed():
+    source = "import toy\nloss = toy.loss().item()  # READ\nxm.master_print(loss)  # shown"
+    assert uses(source) == [("report", "shown", [])]
+
+
 def test_a_file_that_is_no_python_has_no_uses():
     assert uses_of("def (", 1) == uses_of("x = \0", 1) == uses_of("", 1) == []

@@ -96,7 +96,11 @@ def _variables(tree: ast.Module) -> Iterator[str]:
 
 
 def _root(call: ast.Call) -> str:
-    return (_name(call.func) or "").partition(".")[0]
+    """`np` for `np.linalg.norm(x)`, and nothing for a method of what another call returns."""
+    node = call.func
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return getattr(node, "id", "")
 
 
 class _Flow:

@@ -124,11 +124,11 @@ def test_a_program_that_cannot_be_read(project):
     ],
     ids=["at-the-start", "on-a-save", "on-an-upload"],
 )
-def test_a_full_disk(project, tmp_path_factory, size, source, code):
-    disk = tmp_path_factory.mktemp("disk")
-    mount = f'mount -t tmpfs -o size={size} none {disk} && exec "$@"'
+def test_a_full_disk(project, size, source, code):
+    # A short path, since a socket's must be.
+    mount = f'mount -t tmpfs -o size={size} none /mnt && exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
-    result = project.check(source, env={"TMPDIR": str(disk)}, prefix=prefix)
+    result = project.check(source, env={"TMPDIR": "/mnt"}, prefix=prefix)
     assert "space" in json.dumps(result.only_finding("inconclusive", code))
 
 

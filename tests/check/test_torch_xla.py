@@ -16,18 +16,18 @@ COLLECTIVES = """
     assert xm.mesh_reduce("sum", rank + 0.25, sum) == sum(of + 0.25 for of in range(world))
     assert xm.mesh_reduce("objects", {"rank": rank}, list) == [{"rank": of} for of in range(world)]
 
-    own = torch.arange(world, device=device) + 100 * rank
+    own = (torch.arange(world, device=device) + 100 * rank).int()
     table = torch.arange(world) + 100 * torch.arange(world)[:, None]
     ring = [[of, (of + 1) % world] for of in range(world)]
     for result, expected in [
-        (xm.all_reduce(xm.REDUCE_MAX, own.int()), table[-1].int()),
+        (xm.all_reduce(xm.REDUCE_MAX, own), table[-1]),
         (xm.all_gather(own), table.flatten()),
         (xm.all_gather(own, pin_layout=False), table.flatten()),
         (xm.reduce_scatter(xm.REDUCE_SUM, own, 1.0, 0, world), table.sum(0)[rank : rank + 1]),
         (xm.all_to_all(own, 0, 0, world), table[:, rank]),
         (xm.collective_permute(own, ring), table[rank - 1]),
     ]:
-        assert result.cpu().equal(expected), (result, expected)
+        assert result.cpu().equal(expected.int()), (result, expected)
 """
 
 

@@ -23,7 +23,9 @@ def oracle():
     program = Path(__file__).with_name("oracle.py")
     with Listener(("127.0.0.1", 0)) as listener:
         port = str(listener.address[1])
-        command = [sys.executable, "-m", "tpuready", "check", "--budget", "3000", program, port]
+        # The evaluator also computes what a TPU's compiler refuses.
+        options = ["--budget", "3000", "--ignore", "refused-type"]
+        command = [sys.executable, "-m", "tpuready", "check", *options, program, port]
         with subprocess.Popen(command) as process:
             listener._listener._socket.settimeout(120)
             with listener.accept() as connection:
